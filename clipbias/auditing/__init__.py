@@ -1,0 +1,1 @@
+"""Who is misranked, and how surely: statistics over scores and labels."""

@@ -1,0 +1,79 @@
+"""Whether a gap is more than shuffled labels would give, over all of an audit's comparisons."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from clipbias.vectors import Floats, Mask
+
+ALPHA = 0.05
+MIN_GROUP = 10
+TOO_FEW, NO_CLEAR_GAP = "too few images", "no clear gap"
+
+_LEVELS = 64
+_ENOUGH_EXTREMES = 50
+
+
+def permutation_p(values: Floats, member: Mask, resolution: float) -> float:
+    """Two-sided p (twice the smaller tail) for the members' mean, under shuffled membership.
+
+    A shuffle only decides how many of each value the group draws, so its cost does not grow with the
+    group. Shuffling stops early once p is known to be large (Besag and Clifford, 1991), and otherwise
+    goes on until p can be as small as `resolution`. The same values always give the same p.
+    """
+    codes, levels, counts = _quantise(values)
+    size = int(member.sum())
+    observed = float(levels[codes[member]].sum())
+    if 2 * size > len(values):  # The same test, from the smaller side.
+        size, observed = len(values) - size, float(levels @ counts) - observed
+    bound = _chernoff_bound(levels, counts, size, observed)
+    if bound < resolution:
+        return bound
+    rng = np.random.default_rng(0)
+    slack = 1e-12 * max(abs(observed), 1)
+    drawn, extremes = 0, np.zeros(2)
+    while extremes.min() < _ENOUGH_EXTREMES and 2 / (drawn + 1) > resolution:
+        batch = min(max(drawn, 250), 20_000)
+        method = "count" if size < len(levels) * 4 else "marginals"
+        sums = rng.multivariate_hypergeometric(counts, size, size=batch, method=method) @ levels
+        extremes += (sums <= observed + slack).sum(), (sums >= observed - slack).sum()
+        drawn += batch
+    return min(2 * (float(extremes.min()) + 1) / (drawn + 1), 1.0)
+
+
+def holm(p_values: Sequence[float]) -> Floats:
+    """Holm's step-down adjustment."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
+    return adjusted.clip(max=1)
+
+
+def verdict(difference: float, p_adjusted: float | None, above: str = "worse", below: str = "better") -> str:
+    if p_adjusted is None:
+        return TOO_FEW
+    if p_adjusted > ALPHA:
+        return NO_CLEAR_GAP
+    return above if difference > 0 else below
+
+
+def _quantise(values: Floats) -> tuple[np.ndarray, Floats, np.ndarray]:
+    """Replace shares by at most 65 bin means, finest near zero. The test stays exact for those."""
+    levels, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(levels) <= _LEVELS:
+        return codes, levels, counts
+    position = np.sqrt((values - levels[0]) / (levels[-1] - levels[0]))
+    _, codes, counts = np.unique(np.ceil(position * _LEVELS).astype(np.int8), return_inverse=True, return_counts=True)
+    return codes, np.bincount(codes, values) / counts, counts
+
+
+def _chernoff_bound(levels: Floats, counts: np.ndarray, size: int, observed: float) -> float:
+    """An upper bound on p that holds without replacement too (Hoeffding, 1963), to spare obvious gaps."""
+    shares = counts / counts.sum()
+    excess = levels - observed / size
+    drift, spread = float(shares @ excess), float(shares @ excess**2)
+    if spread == 0:
+        return 1.0
+    tilts = -drift / spread * np.geomspace(0.05, 20, 40)
+    log_moments = np.logaddexp.reduce(np.log(shares) + tilts[:, None] * excess, axis=1)
+    return float(2 * np.exp(size * min(log_moments.min(), 0)))

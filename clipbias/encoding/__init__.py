@@ -1,0 +1,1 @@
+"""CLIP models, image decoding and prompt templates."""

@@ -1,0 +1,92 @@
+"""Linear and convolution layers whose weights are laid out once for the device's fastest kernel.
+
+On x86 these call oneDNN as torch's own compiler does. Eager torch re-packs the weights on every
+call, and sends float32 products to MKL, which runs at half speed on AMD processors.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from clipbias.errors import UsageError
+
+_ACTIVATIONS = {"none": lambda x: x, "swish": functional.silu, "gelu": functional.gelu}
+_TYPICAL_ROWS = 800
+
+
+def pick_device(name: str | None) -> torch.device:
+    """The named device, or else the best that this machine has."""
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if name is None:
+        return accelerator or torch.device("cpu")
+    kinds = ["cpu", accelerator.type] if accelerator else ["cpu"]
+    if name.partition(":")[0] not in kinds:
+        raise UsageError(f"This machine has no device {name!r}. Use {' or '.join(kinds)}.")
+    return torch.device(name)
+
+
+def fastest_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware multiplies it natively; emulating it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = (
+            uses_onednn(device)
+            and torch.cpu.get_capabilities().get("avx512_bf16", False)
+            and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        )
+    return torch.bfloat16 if native else torch.float32
+
+
+def uses_onednn(device: torch.device) -> bool:
+    on_x86 = torch.cpu.get_capabilities().get("architecture") == "x86_64"
+    return device.type == "cpu" and on_x86 and torch.backends.mkldnn.is_available()
+
+
+class PackedLinear:
+    """activation(x @ weight' + bias), computed and returned in `dtype`."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype, activation: str = "none") -> None:
+        self.dtype, self.activation = dtype, activation
+        self.onednn = uses_onednn(weight.device)
+        self.weight = weight.to(dtype).contiguous()
+        # oneDNN adds the bias to its float32 accumulator, so it need not be rounded.
+        self.bias = bias.contiguous() if self.onednn else bias.to(dtype)
+        if self.onednn:
+            self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, _TYPICAL_ROWS)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        x = x.to(self.dtype)
+        if self.onednn:
+            algorithm = "none" if self.activation == "gelu" else ""
+            return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, self.activation, [], algorithm)
+        return _ACTIVATIONS[self.activation](functional.linear(x, self.weight, self.bias))
+
+
+class PackedConvolution:
+    """A convolution, its batch norm, an optional shortcut and an optional ReLU, as one kernel."""
+
+    def __init__(self, conv: nn.Conv2d, norm: nn.BatchNorm2d, *, relu: bool = True) -> None:
+        fused = nn.utils.fuse_conv_bn_eval(conv, norm)
+        assert fused.bias is not None
+        self.relu = relu
+        self.onednn = uses_onednn(fused.weight.device)
+        self.geometry = (list(conv.padding), list(conv.stride), list(conv.dilation), conv.groups)
+        self.weight = fused.weight.detach().contiguous(memory_format=torch.channels_last)
+        self.bias = fused.bias.detach()
+        self.packed: dict[torch.Size, Tensor] = {}
+
+    def __call__(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        """The shortcut's memory is reused for the result."""
+        if not self.onednn:
+            padding, stride, *_ = self.geometry
+            y = functional.conv2d(x, self.weight, self.bias, stride, padding)
+            y = y if shortcut is None else y.add_(shortcut)
+            return y.relu_() if self.relu else y
+        if x.shape not in self.packed:  # oneDNN's layout depends on the input's size.
+            self.packed[x.shape] = torch.ops.mkldnn._reorder_convolution_weight(self.weight, *self.geometry, x.shape)
+        layer = (self.packed[x.shape], self.bias, *self.geometry)
+        activation = "relu" if self.relu else "none"
+        if shortcut is None:
+            return torch.ops.mkldnn._convolution_pointwise(x, *layer, activation, [], "")
+        return torch.ops.mkldnn._convolution_pointwise_.binary(shortcut, x, *layer, "add", 1.0, activation, [], "")
