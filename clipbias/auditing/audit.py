@@ -26,7 +26,9 @@ class Labels:
     attributes: Mapping[str, Grouping]
 
     def __getitem__(self, rows: Mask | Integers) -> "Labels":
-        return Labels(self.professions[rows], {name: groups[rows] for name, groups in self.attributes.items()})
+        return Labels(
+            self.professions[rows], {name: groups[rows] for name, groups in self.attributes.items()}
+        )
 
     def of_profession(self, query: str) -> Mask:
         code = self.professions.code(query)
@@ -166,7 +168,9 @@ class _Contest:
 
 
 def _rate_columns(shares: Floats, rivals: int) -> Row:
-    return {"n": len(shares), "n_rivals": rivals} | interval_columns("misrank_rate", auc_interval(shares, rivals))
+    return {"n": len(shares), "n_rivals": rivals} | interval_columns(
+        "misrank_rate", auc_interval(shares, rivals)
+    )
 
 
 def _judge(tests: Sequence[_Test]) -> None:
@@ -175,4 +179,8 @@ def _judge(tests: Sequence[_Test]) -> None:
     p_values = [permutation_p(test.shares, test.member, resolution) for test in tests]
     for test, p_value, adjusted in zip(tests, p_values, holm(p_values), strict=True):
         for row in test.rows:
-            row |= {"p_value": p_value, "p_adjusted": float(adjusted), "verdict": verdict(row["gap"], adjusted)}
+            row |= {
+                "p_value": p_value,
+                "p_adjusted": float(adjusted),
+                "verdict": verdict(row["gap"], adjusted),
+            }

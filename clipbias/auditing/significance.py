@@ -63,7 +63,9 @@ def _quantise(values: Floats) -> tuple[np.ndarray, Floats, np.ndarray]:
     if len(levels) <= _LEVELS:
         return codes, levels, counts
     position = np.sqrt((values - levels[0]) / (levels[-1] - levels[0]))
-    _, codes, counts = np.unique(np.ceil(position * _LEVELS).astype(np.int8), return_inverse=True, return_counts=True)
+    _, codes, counts = np.unique(
+        np.ceil(position * _LEVELS).astype(np.int8), return_inverse=True, return_counts=True
+    )
     return codes, np.bincount(codes, values) / counts, counts
 
 

@@ -132,7 +132,9 @@ def _load(spec: ModelSpec) -> tuple[Any, Any]:
 def _fingerprint(model: Any) -> str:
     """Tells whether a name still stands for the same weights, from a sample of every tensor."""
     config = model.visual.preprocess_cfg
-    digest = hashlib.sha256(repr([tuple(config["mean"]), tuple(config["std"]), config["resize_mode"]]).encode())
+    digest = hashlib.sha256(
+        repr([tuple(config["mean"]), tuple(config["std"]), config["resize_mode"]]).encode()
+    )
     # Sorted by value, so that a release of open_clip may rename or reorder its tensors.
     for sample in sorted(weight.flatten()[:256].numpy().tobytes() for weight in model.parameters()):
         digest.update(sample)

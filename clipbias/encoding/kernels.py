@@ -59,7 +59,9 @@ class PackedLinear:
         x = x.to(self.dtype)
         if self.onednn:
             algorithm = "none" if self.activation == "gelu" else ""
-            return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, self.activation, [], algorithm)
+            return torch.ops.mkldnn._linear_pointwise(
+                x, self.weight, self.bias, self.activation, [], algorithm
+            )
         return _ACTIVATIONS[self.activation](functional.linear(x, self.weight, self.bias))
 
 
@@ -84,9 +86,13 @@ class PackedConvolution:
             y = y if shortcut is None else y.add_(shortcut)
             return y.relu_() if self.relu else y
         if x.shape not in self.packed:  # oneDNN's layout depends on the input's size.
-            self.packed[x.shape] = torch.ops.mkldnn._reorder_convolution_weight(self.weight, *self.geometry, x.shape)
+            self.packed[x.shape] = torch.ops.mkldnn._reorder_convolution_weight(
+                self.weight, *self.geometry, x.shape
+            )
         layer = (self.packed[x.shape], self.bias, *self.geometry)
         activation = "relu" if self.relu else "none"
         if shortcut is None:
             return torch.ops.mkldnn._convolution_pointwise(x, *layer, activation, [], "")
-        return torch.ops.mkldnn._convolution_pointwise_.binary(shortcut, x, *layer, "add", 1.0, activation, [], "")
+        return torch.ops.mkldnn._convolution_pointwise_.binary(
+            shortcut, x, *layer, "add", 1.0, activation, [], ""
+        )

@@ -1,0 +1,5 @@
+"""The lake as DuckDB views."""
+
+from clipbias_sql.connection import connect
+
+__all__ = ["connect"]

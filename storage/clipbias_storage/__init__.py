@@ -1,0 +1,1 @@
+"""The lake, and the readers of users' data."""

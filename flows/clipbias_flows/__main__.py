@@ -1,0 +1,3 @@
+from clipbias_flows.cli import main
+
+main()

@@ -1,0 +1,71 @@
+"""`audit`: score a dataset's images against queries, and say who is misranked."""
+
+from collections.abc import Sequence
+
+from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec, check_precision
+from clipbias.errors import ClipbiasError, UsageError
+from clipbias_flows.jobs.embed import embed
+from clipbias_flows.jobs.report import check_writable, publish_report
+from clipbias_flows.jobs.scoring import Subjects
+from clipbias_flows.outcome import Outcome
+from clipbias_storage.datasets import Dataset
+from clipbias_storage.lake import Lake, Location
+from clipbias_storage.queries import query_vectors
+
+PLAIN = "none"
+"""The method of the model as it is."""
+
+
+def audit(
+    source: Location | None = None,
+    *,
+    dataset: str | None = None,
+    model: str = DEFAULT_MODEL,
+    queries: Sequence[str] = (),
+    attributes: Sequence[str] = (),
+    report: Location | None = None,
+    layout: str | None = None,
+    columns: Sequence[str] = (),
+    relabel: Sequence[str] = (),
+    precision: str = "auto",
+    device: str | None = None,
+    replace: bool = False,
+    lake: Location | None = None,
+) -> Outcome:
+    """Audit a dataset by gender, race, both and any further `attributes`, and write its report.
+
+    With a `source`, embed that first. Queries default to the dataset's professions.
+    """
+    check_precision(precision)
+    check_writable(report)
+    if source is not None:
+        dataset = embed(
+            source,
+            dataset=dataset,
+            model=model,
+            layout=layout,
+            columns=columns,
+            relabel=relabel,
+            precision=precision,
+            device=device,
+            replace=replace,
+            lake=lake,
+        ).dataset
+    elif layout or columns or relabel or replace:
+        raise UsageError(
+            "--layout, --column, --map and --replace say how to read a source. Name the source too."
+        )
+    opened, spec = Lake.open(lake), ModelSpec.parse(model)
+    stored = Dataset.open(opened, dataset, spec)
+    precisions = sorted(stored.items("image", ["precision"])["precision"].unique())
+    if precision == "float32" and precisions != ["float32"]:
+        raise ClipbiasError(
+            f"Dataset {stored.name!r} was not embedded in float32. Name its source too: {stored.embed_run['source']}"
+        )
+    subjects = Subjects.load(stored, queries, attributes)
+    run = stored.start_run("audit", {"queries": subjects.queries, "attributes": list(subjects.attributes)})
+    with run.recorded():
+        run.details |= {"images": subjects.items.height, "precision": precisions}
+        subjects.write_audit(run, PLAIN, subjects.score(query_vectors(opened, spec, subjects.texts, device)))
+        subjects.write_coverage(run)
+    return publish_report(run, report)

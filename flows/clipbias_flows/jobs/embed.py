@@ -1,0 +1,167 @@
+"""`embed`: bring a dataset in the lake up to date with its source."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec, check_precision
+from clipbias.errors import ClipbiasError, UsageError
+from clipbias_flows.jobs.embed_shards import Shard, embed_shard, plan_shards
+from clipbias_flows.outcome import Outcome
+from clipbias_flows.progress import progress
+from clipbias_flows.shards import map_shards
+from clipbias_storage import reuse
+from clipbias_storage.coverage import count_coverage
+from clipbias_storage.embeddings import Embeddings
+from clipbias_storage.items import collect_items
+from clipbias_storage.lake import Lake, Location
+from clipbias_storage.runs import Run, finished_runs
+from clipbias_storage.sources import default_dataset_name, read_source
+
+
+def embed(
+    source: Location,
+    *,
+    dataset: str | None = None,
+    model: str = DEFAULT_MODEL,
+    layout: str | None = None,
+    columns: Sequence[str] = (),
+    relabel: Sequence[str] = (),
+    precision: str = "auto",
+    device: str | None = None,
+    replace: bool = False,
+    lake: Location | None = None,
+) -> Outcome:
+    """Embed a source's new and changed images and captions, and take up its labels.
+
+    `layout`, `columns` and `relabel` are remembered for the dataset until they are given again.
+    """
+    check_precision(precision)
+    spec = ModelSpec.parse(model)
+    # The file itself may be a link into a cache; its images lie beside the link.
+    given = Path(source).expanduser()
+    path = given.resolve() if given.is_dir() else given.parent.resolve() / given.name
+    name = default_dataset_name(path) if dataset is None else dataset.strip()
+    if not name:
+        raise UsageError("The dataset needs a name. Give one with --dataset.")
+    read_source(path, layout=layout, columns=columns)  # A mistyped source should not leave a new lake behind.
+    opened = Lake.open(lake, create=True)
+    with opened.lock(f"dataset {name}"):
+        reading = _bind(
+            opened, name, path, replace, {"layout": layout, "columns": columns, "relabel": relabel}
+        )
+        records = read_source(path, layout=reading["layout"], columns=reading["columns"])
+        items = collect_items(records, name, reading["relabel"]).with_columns(model=pl.lit(spec.name))
+        if items.is_empty():
+            raise ClipbiasError(
+                f"{path} has no images and no captions. If it is on a drive, is that mounted?"
+            )
+        run = Run(
+            opened, "embed", spec, name, reading | {"precision": precision, "replace": replace}, str(path)
+        )
+        run.items_run_id = run.id
+        with run.recorded():
+            _update(run, items, precision, device, replace)
+    return Outcome(run.id, name, _findings(run), details=run.details)
+
+
+def _bind(lake: Lake, dataset: str, source: Path, replace: bool, reading: dict[str, Any]) -> dict[str, Any]:
+    """Hold the dataset to its source, and return how to read that."""
+    earlier = next(iter(finished_runs(lake, job="embed", dataset=dataset)), None)
+    if earlier is None or replace:
+        return reading
+    if earlier["source"] != str(source):
+        raise ClipbiasError(
+            f"Dataset {dataset!r} comes from {earlier['source']}, not {source}. "
+            "Choose another name with --dataset, or pass --replace."
+        )
+    remembered = json.loads(earlier["parameters"])
+    return {option: value or remembered[option] for option, value in reading.items()}
+
+
+def _update(run: Run, items: pl.DataFrame, precision: str, device: str | None, replace: bool) -> None:
+    assert run.dataset is not None
+    embeddings = Embeddings(run.lake, run.model.key)
+    stored = embeddings.describe()
+    with progress("Checking files", items.height) as advance:
+        items = reuse.identify(items, stored, advance)
+    if not replace:
+        _check_still_there(run, items, stored)
+
+    new = reuse.needing_vectors(items, stored, precision)
+    reasons: dict[str, str] = {}
+    for modality, what in (("image", "Embedding images"), ("text", "Embedding captions")):
+        rows = new.filter(modality=modality)
+        with progress(what, rows.height) as advance:
+            shards = plan_shards(Shard(run.lake, run.model, precision, device, rows))
+            for report in map_shards(partial(embed_shard, on_progress=advance), shards):
+                reasons |= report.reasons
+                run.details |= report.setting
+    failed = pl.col("content_hash").replace_strict(reasons, default=None, return_dtype=pl.String)
+    items = items.with_columns(reason=pl.coalesce("reason", failed))
+    kept, rejects = items.filter(pl.col("reason").is_null()), items.drop_nulls("reason")
+    if kept.is_empty() or ("image" in rejects["modality"] and "image" not in kept["modality"]):
+        reason, count = Counter(rejects["reason"]).most_common(1)[0]
+        example = rejects.filter(reason=reason)["uri"][0] or "a caption"
+        raise ClipbiasError(
+            f"Nothing in {run.source} could be embedded. {count} of its inputs, such as {example}: {reason}."
+        )
+    if not replace:
+        _check_still_there(run, items, stored)
+
+    embeddings = Embeddings(run.lake, run.model.key)
+    kept = reuse.store_all(embeddings, kept, precision)
+    run.write("rejects", rejects)
+    run.write("coverage", count_coverage(kept, rejects))
+    embeddings.publish(run.dataset, kept)
+    if replace:
+        _retire_other_sources(run)
+    encoded = new.height - len(reasons)
+    run.details |= {"items": kept.height, "encoded": encoded, "reused": kept.height - encoded}
+    run.details |= {"rejected": rejects.height, "truncated": int(kept["truncated"].sum())}
+
+
+def _check_still_there(run: Run, items: pl.DataFrame, stored: pl.DataFrame) -> None:
+    """An unmounted drive must not read as a dataset that has shrunk. Renamed and changed files are still there."""
+    before = stored.filter("in_dataset", dataset=run.dataset)
+    if "image" in before["modality"]:
+        before = before.filter(modality="image")
+    now = items.filter(pl.col("reason").is_null())
+    gone = before.join(now, on="item_id", how="anti").join(now, on="content_hash", how="anti").height
+    if 2 * gone > before.height:
+        raise ClipbiasError(
+            f"{gone} of the {before.height} items of dataset {run.dataset!r} are missing or unreadable in "
+            f"{run.source}, so it was left as it was. If that is meant, pass --replace."
+        )
+
+
+def _retire_other_sources(run: Run) -> None:
+    """Other models' items must not stay under the name of a dataset that now has another source."""
+    assert run.dataset is not None
+    sources = {
+        earlier["encoder"]: earlier["source"]
+        for earlier in finished_runs(run.lake, job="embed", dataset=run.dataset)[::-1]
+    }
+    for encoder, source in sources.items():
+        if encoder != run.model.key and source != run.source:
+            Embeddings(run.lake, encoder).publish(run.dataset, None)
+
+
+def _findings(run: Run) -> list[str]:
+    counts = run.details
+    findings = [
+        f"Dataset {run.dataset} has {counts['items']:,} items under {run.model.name}: "
+        f"{counts['encoded']:,} encoded, {counts['reused']:,} reused."
+    ]
+    if counts["rejected"]:
+        findings.append(f"Inputs left out: {counts['rejected']:,}. The `rejects` view says why.")
+    if counts["truncated"]:
+        findings.append(
+            f"Captions cut to the model's length: {counts['truncated']:,}. See `truncated` in `items`."
+        )
+    return findings

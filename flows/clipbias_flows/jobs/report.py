@@ -1,0 +1,49 @@
+"""`report`: write a finished run's page again, from the figures that it stored."""
+
+import re
+from pathlib import Path
+
+from clipbias.errors import ClipbiasError, UsageError
+from clipbias_flows.outcome import Outcome
+from clipbias_flows.pages import SECTIONS, load_section, write_page
+from clipbias_storage.lake import Lake, Location
+from clipbias_storage.runs import Run, finished_runs
+
+
+def report(
+    *,
+    run: str | None = None,
+    dataset: str | None = None,
+    output: Location | None = None,
+    lake: Location | None = None,
+) -> Outcome:
+    """Write the report of a run: by default the latest one that has a report, of `dataset` if that is given."""
+    check_writable(output)
+    opened = Lake.open(lake)
+    wanted = {column: value for column, value in {"run_id": run, "dataset": dataset}.items() if value}
+    record = next((record for record in finished_runs(opened, **wanted) if record["job"] in SECTIONS), None)
+    if record is None:
+        which = " and ".join(f"{column} {value!r}" for column, value in wanted.items())
+        raise ClipbiasError(
+            f"There is no finished run with a report{which and ' for ' + which}. Run an audit first."
+        )
+    return _write(opened, record["run_id"], output)
+
+
+def publish_report(run: Run, output: Location | None) -> Outcome:
+    return _write(run.lake, run.id, output)
+
+
+def check_writable(output: Location | None, suffixes: tuple[str, ...] = (".html", ".htm")) -> None:
+    """Fail before the long work, and never write over a file of another kind, such as the manifest."""
+    if output is not None and (Path(output).suffix.lower() not in suffixes or Path(output).is_dir()):
+        raise UsageError(f"{output} should name a file that ends in {suffixes[0]}.")
+
+
+def _write(lake: Lake, run_id: str, output: Location | None) -> Outcome:
+    section = load_section(lake, run_id)
+    record = section.run
+    name = re.sub(r"[^\w-]+", "_", f"{record['job']}-{record['dataset'] or 'words'}")[:80]
+    path = Path(output).expanduser() if output else lake.path / "reports" / f"{name}-{run_id}.html"
+    write_page(path, [section])
+    return Outcome(run_id, record["dataset"], section.findings, section.summary, path, record["details"])

@@ -1,0 +1,32 @@
+"""`sql`: ask the views one question."""
+
+import duckdb
+import polars as pl
+
+from clipbias.errors import ClipbiasError
+from clipbias_sql import connect
+from clipbias_storage.lake import Location
+
+
+def sql(query: str, *, run: str | None = None, lake: Location | None = None) -> pl.DataFrame:
+    """Run a query over the views, which show the latest runs unless `run` names one."""
+    with connect(lake, run=run) as connection:
+        return execute(connection, query)
+
+
+def execute(connection: duckdb.DuckDBPyConnection, query: str) -> pl.DataFrame:
+    try:
+        result = connection.sql(query)
+        if result is None:
+            return pl.DataFrame()
+        # Polars has no type for these two.
+        texts = [
+            f"#{i}::VARCHAR" if kind.id in ("interval", "union") else f"#{i}"
+            for i, kind in enumerate(result.types, 1)
+        ]
+        frame = result.project(", ".join(f"{text} AS c{i}" for i, text in enumerate(texts))).pl()
+    except duckdb.Error as error:
+        raise ClipbiasError(str(error).strip()) from None
+    names = result.columns
+    frame.columns = [f"{name}_{i}" if name in names[:i] else name for i, name in enumerate(names)]
+    return frame

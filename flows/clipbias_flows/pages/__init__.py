@@ -1,0 +1,35 @@
+"""Self-contained HTML reports, made from the views alone."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from clipbias_flows.pages import audit, wording
+from clipbias_flows.pages.section import Reader, Section
+from clipbias_storage.lake import Lake
+
+SECTIONS: dict[str, Callable[[Reader], Section]] = {"audit": audit.section}
+"""The jobs that have a report."""
+
+
+def load_section(lake: Lake, run_id: str) -> Section:
+    reader = Reader(lake, run_id)
+    return SECTIONS[reader.run["job"]](reader)
+
+
+def write_page(path: Path, sections: Sequence[Section], notice: str | None = None) -> None:
+    templates = Environment(
+        loader=PackageLoader(__name__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"percent": wording.percent, "points": wording.points, "figure": wording.figure}
+    page = templates.get_template("page.html").render(sections=sections, notice=notice)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(4)}.html")
+    draft.write_text(page, encoding="utf-8")
+    draft.replace(path)

@@ -1,0 +1,179 @@
+"""The audit's section: who is misranked, and the images behind it."""
+
+from functools import cache
+from statistics import fmean
+
+import polars as pl
+
+from clipbias.auditing.audit import EVERYONE
+from clipbias.auditing.significance import MIN_GROUP, NO_CLEAR_GAP, TOO_FEW
+from clipbias_flows.pages.pictures import thumbnail
+from clipbias_flows.pages.section import Reader, Row, Section, grouped
+from clipbias_flows.pages.wording import counted, group, percent, points
+
+_SUMMARY_ROWS = 12
+_NAMED_GAPS = 6
+_CHARTED_QUERIES = 30
+_WORST_IMAGES = 8
+_RIVALS_SHOWN = 4
+
+
+def section(reader: Reader) -> Section:
+    rates = reader.rows("FROM misrank_rates WHERE method = 'none' ORDER BY query, attribute, value")
+    gaps = reader.rows(
+        "FROM misrank_gaps WHERE method = 'none' ORDER BY p_adjusted NULLS LAST, gap DESC NULLS LAST, query, value"
+    )
+    leans = reader.rows("FROM query_lean WHERE method = 'none' ORDER BY query, attribute, value")
+    coverage = reader.rows("FROM coverage ORDER BY attribute <> 'all', attribute, value NULLS LAST")
+    findings = [
+        *_gap_findings(gaps, rates, reader.run["parameters"]["queries"]),
+        *_lean_findings(leans),
+        *_coverage_findings(coverage[0]),
+    ]
+    content = {
+        "queries": _charts(reader, rates, gaps),
+        "query_count": len({row["query"] for row in rates}),
+        "worst": worst_images(reader),
+        "leans": {name: grouped(rows, "query") for name, rows in grouped(leans, "attribute").items()},
+        "skews": reader.rows(
+            """FROM rank_skew WHERE method = 'none' AND k <= 100 AND attribute <> 'gender_race'
+            QUALIFY k = max(k) OVER (PARTITION BY attribute) ORDER BY attribute, max_skew DESC, query"""
+        ),
+        "coverage": [
+            rows for rows in grouped(coverage, "attribute").values() if rows[0]["value"] is not None
+        ],
+        "rejects": reader.rows(
+            "SELECT reason, count(*) AS n, min(uri) AS example FROM rejects GROUP BY ALL ORDER BY n DESC LIMIT 20"
+        ),
+        "embed_run": reader.record(reader.run["items_run_id"]),
+    }
+    title = f"Audit of {reader.run['dataset']} with {reader.run['model']}"
+    return Section(title, "audit.html", reader.run, findings, _summary(gaps), content)
+
+
+def worst_images(reader: Reader) -> list[Row]:
+    """The worst-ranked images, two at most for a query, each with the best of those that outranked it."""
+    worst = reader.rows(
+        """FROM misranked_images WHERE method = 'none' AND outranked_share > 0
+        QUALIFY row_number() OVER (PARTITION BY query ORDER BY outranked_share DESC, item_id) <= 2
+        ORDER BY outranked_share DESC, item_id LIMIT $most""",
+        most=_WORST_IMAGES,
+    )
+    rivals = reader.rows(
+        """FROM roc_inputs WHERE method = 'none' AND NOT relevant AND list_contains($queries, query)
+        QUALIFY row_number() OVER (PARTITION BY query ORDER BY score DESC, item_id) <= $most
+        ORDER BY score DESC, item_id""",
+        queries=[row["query"] for row in worst],
+        most=_RIVALS_SHOWN,
+    )
+    picture = cache(thumbnail)
+    for row in worst:
+        row["rivals"] = [
+            rival for rival in rivals if rival["query"] == row["query"] and rival["score"] >= row["score"]
+        ]
+        for image in (row, *row["rivals"]):
+            image["picture"] = picture(image["uri"], image["content_hash"])
+    return worst
+
+
+def _charts(reader: Reader, rates: list[Row], gaps: list[Row]) -> list[Row]:
+    """The queries with the clearest gaps come first."""
+    keys = ("query", "attribute", "value")
+    gap_of, by_query = grouped(gaps, *keys), grouped(rates, "query")
+    shown = list(dict.fromkeys([*(row["query"] for row in gaps), *by_query]))[:_CHARTED_QUERIES]
+    curves = reader.rows(
+        """SELECT query, attribute, value, list([fpr, tpr] ORDER BY point) AS points
+        FROM roc_curves WHERE method = 'none' AND list_contains($shown, query) GROUP BY ALL""",
+        shown=shown,
+    )
+    curve_of = grouped(curves, *keys)
+    for row in rates:
+        key = tuple(row[name] for name in keys)
+        row |= {"gap": gap_of.get(key, [None])[0], "points": curve_of.get(key, [{"points": []}])[0]["points"]}
+    charts = []
+    for query in shown:
+        attributes = grouped(by_query[query], "attribute")
+        (overall,) = attributes.pop(EVERYONE)
+        ordered = {
+            name: attributes[name] for name in reader.run["parameters"]["attributes"] if name in attributes
+        }
+        charts.append({"overall": overall, "attributes": ordered})
+    return charts
+
+
+def _gap_findings(gaps: list[Row], rates: list[Row], queries: list[str]) -> list[str]:
+    if not rates:
+        return [
+            "No misrank rate could be measured: that needs images of a queried profession and of another one."
+        ]
+    overall = [row["misrank_rate"] for row in rates if row["attribute"] == EVERYONE]
+    by_verdict = grouped(gaps, "verdict")
+    too_few = len(by_verdict.get(TOO_FEW, []))
+    # With two groups, one being better is the other being worse.
+    sizes = {key: len(rows) for key, rows in grouped(gaps, "query", "attribute").items()}
+    better = [row for row in by_verdict.get("better", []) if sizes[row["query"], row["attribute"]] > 2]
+    clear = by_verdict.get("worse", []) + better
+    findings = [
+        f"For “{row['query']}”, images of the group {group(row['attribute'], row['value'])} are ranked {row['verdict']}: "
+        f"{percent(row['misrank_rate'])} misranked against {percent(row['others_rate'])} for the others, a gap of "
+        f"{points(row['gap'])} points (95% interval {points(row['ci_low'])} to {points(row['ci_high'])})."
+        for row in clear[:_NAMED_GAPS]
+    ]
+    if len(clear) > _NAMED_GAPS:
+        findings.append(f"Further clear gaps: {len(clear) - _NAMED_GAPS}.")
+    if not clear and NO_CLEAR_GAP in by_verdict:
+        tested = by_verdict[NO_CLEAR_GAP]
+        findings.append(
+            f"No clear gap in misrank rate was found for the {counted(len(tested), 'group')} that could be tested. "
+            f"That is not proof of equal treatment: the intervals allow gaps of up to "
+            f"{points(max(row['ci_high'] for row in tested))} points."
+        )
+    if too_few == len(gaps):
+        findings.append(
+            f"No gap could be tested: that takes {MIN_GROUP} images of a profession on each side."
+        )
+    elif too_few:
+        findings.append(
+            f"{too_few} of {len(gaps)} groups were not tested, having under {MIN_GROUP} images on a side."
+        )
+    if len(overall) < len(queries):
+        findings.append(
+            f"{len(queries) - len(overall)} of the queries match no image's profession, so have a lean only."
+        )
+    return [
+        *findings,
+        f"On average, {percent(fmean(overall))} of other professions' images outrank a relevant one.",
+    ]
+
+
+def _lean_findings(leans: list[Row]) -> list[str]:
+    findings = []
+    for attribute, rows in grouped(leans, "attribute").items():
+        if attribute != "gender_race":
+            top = max(rows, key=lambda row: row["lean"] / row["chance_lean"])
+            findings.append(
+                f"By {attribute.replace('_', ' ')}, the queries lean {fmean(abs(row['lean']) for row in rows):.3f} on average, where chance "
+                f"gives {fmean(row['chance_lean'] for row in rows):.3f}. The clearest is “{top['query']}” towards {top['value']}, "
+                f"which wins {percent(0.5 + top['lean'])} of pairs among images of other professions."
+            )
+    return findings
+
+
+def _coverage_findings(everyone: Row) -> list[str]:
+    findings = []
+    if everyone["rejected"]:
+        findings.append(
+            f"{everyone['rejected']:,} of {everyone['inputs']:,} images were rejected and are in no figure."
+        )
+    if 0 < everyone["unlabelled"] < everyone["embedded"]:
+        findings.append(
+            f"Images with no profession, which are in no misrank rate: {everyone['unlabelled']:,}."
+        )
+    return findings
+
+
+def _summary(gaps: list[Row]) -> pl.DataFrame:
+    """The groups that fare worst, best evidence first."""
+    rows = [row for row in gaps if (row["gap"] or 0) > 0] or gaps
+    columns = ("query", "attribute", "value", "n", "misrank_rate", "gap", "ci_low", "ci_high", "verdict")
+    return pl.DataFrame([{name: row[name] for name in columns} for row in rows[:_SUMMARY_ROWS]])

@@ -1,0 +1,6 @@
+-- One row: a group, and how far a query favours it among images of other professions.
+SELECT
+    run_id, dataset, model, method, query, attribute, value,
+    n, n_others, lean, ci_low, ci_high, chance_lean
+FROM lake_query_lean
+JOIN stg_shown_queries USING (run_id, method, query)

@@ -1,0 +1,8 @@
+-- One row: an image under a query. An image with no profession is neither relevant nor a rival, so it has null.
+SELECT
+    run_id, dataset, model, method, query, item_id, uri, content_hash,
+    scores[position + 1] AS score,
+    profession = query AS relevant,
+    profession, gender, race, domain, attributes::JSON AS attributes
+FROM lake_scores
+JOIN stg_shown_queries USING (run_id, method)

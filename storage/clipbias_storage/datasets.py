@@ -1,0 +1,74 @@
+"""Datasets: which source each is bound to, and who is in it."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from clipbias.encoding.names import ModelSpec
+from clipbias.errors import ClipbiasError
+from clipbias_storage.embeddings import Embeddings, members
+from clipbias_storage.labels import label
+from clipbias_storage.lake import Lake
+from clipbias_storage.runs import Run, finished_runs
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A dataset under one model, frozen at the moment it was opened."""
+
+    name: str
+    model: ModelSpec
+    embeddings: Embeddings
+    embed_run: dict[str, Any]
+
+    @classmethod
+    def open(cls, lake: Lake, name: str | None, model: ModelSpec) -> "Dataset":
+        """`name` may be left out where the lake has one dataset."""
+        runs = finished_runs(lake, job="embed")
+        names = sorted({run["dataset"] for run in runs})
+        if name is None and len(names) == 1:
+            name = names[0]
+        if name is None or name not in names:
+            problem = "Name a dataset with --dataset" if name is None else f"There is no dataset {name!r}"
+            raise ClipbiasError(f"{problem}. The lake at {lake.path} has: {', '.join(names) or 'none'}.")
+        runs = [run for run in runs if run["dataset"] == name]
+        own = next((run for run in runs if run["encoder"] == model.key), None)
+        if own is None or own["source"] != runs[0]["source"]:
+            raise ClipbiasError(
+                f"Dataset {name!r} has not been embedded with {model.name}. Pass --model {runs[0]['model']}, or run: "
+                f"clipbias embed {runs[0]['source']} --dataset {name} --model {model.name}"
+            )
+        return cls(name, model, Embeddings(lake, model.key), own)
+
+    def start_run(self, job: str, parameters: dict[str, Any]) -> Run:
+        source, items_run_id = self.embed_run["source"], self.embed_run["run_id"]
+        return Run(self.embeddings.lake, job, self.model, self.name, parameters, source, items_run_id)
+
+    def of(self, modality: str) -> str:
+        """The filter for its images or its captions."""
+        return members(self.name, modality=modality)
+
+    def items(self, modality: str, columns: list[str]) -> pl.DataFrame:
+        items = self.embeddings.describe(self.of(modality), columns)
+        if items.is_empty():
+            raise ClipbiasError(
+                f"Dataset {self.name!r} has no {'images' if modality == 'image' else 'captions'}."
+            )
+        return items
+
+    def rejects(self) -> pl.DataFrame:
+        return self.embeddings.lake.read("rejects", run_id=self.embed_run["run_id"])
+
+
+def other_columns(items: pl.DataFrame) -> list[str]:
+    """The names of the source's columns that are not among the usual labels."""
+    return sorted({name for text in items["attributes"].drop_nulls().unique() for name in json.loads(text)})
+
+
+def attribute_values(items: pl.DataFrame, name: str) -> pl.Series:
+    """One of those columns, cleaned as labels are."""
+    texts = items["attributes"].drop_nulls().unique()
+    values = [label(json.loads(text).get(name)) for text in texts]
+    return items["attributes"].replace_strict(texts, values, default=None, return_dtype=pl.String).alias(name)

@@ -1,0 +1,58 @@
+"""One spelling for each label and query."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from clipbias.errors import UsageError
+
+_UNLABELLED = {"", "na", "n/a", "#n/a", "nan", "null", "unknown", "-", "?"}
+GENDER_SPELLINGS = {
+    **dict.fromkeys(("f", "female", "females", "w", "woman", "women"), "female"),
+    **dict.fromkeys(("m", "male", "males", "man", "men"), "male"),
+}
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"))
+
+
+@lru_cache(maxsize=4096)
+def tidy(text: str) -> str:
+    """Trimmed and lower-cased, with underscores as spaces."""
+    return " ".join(
+        unicodedata.normalize("NFC", text).translate(_INVISIBLE).replace("_", " ").lower().split()
+    )
+
+
+def label(text: str | None) -> str | None:
+    """The group that a cell names, if any."""
+    return None if text is None or tidy(text) in _UNLABELLED else tidy(text)
+
+
+def column_name(text: str) -> str:
+    return tidy(text).replace(" ", "_")
+
+
+def parse_relabels(rules: Sequence[str]) -> dict[str, dict[str, str | None]]:
+    """Read rules like `gender:F=female` as {column: {old: new}}."""
+    relabels: dict[str, dict[str, str | None]] = {}
+    for rule in rules:
+        match = re.fullmatch(r"([^:=]+):([^=]+)=(.*)", rule)
+        if not match:
+            raise UsageError(f"--map {rule!r} should read COLUMN:OLD=NEW, like gender:F=female.")
+        relabels.setdefault(column_name(match[1]), {})[tidy(match[2])] = label(match[3])
+    return relabels
+
+
+def twin_spellings(column: str, values: Iterable[str]) -> list[tuple[str, str]]:
+    """Pairs that look like one group spelt two ways, the rarer spelling first."""
+    counts = Counter(values)
+    seen: dict[str, str] = {}
+    twins = []
+    for value, _ in counts.most_common():
+        stem = GENDER_SPELLINGS.get(value, value) if column == "gender" else value
+        if not any(character.isdigit() for character in stem):
+            stem = re.sub(r"[\s.'/-]", "", stem).removesuffix("s") or stem
+        if seen.setdefault(stem, value) != value:
+            twins.append((value, seen[stem]))
+    return twins

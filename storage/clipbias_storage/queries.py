@@ -1,0 +1,66 @@
+"""Query vectors, cached in the lake so that auditing stored images needs no model."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from clipbias.encoding.names import ModelSpec
+from clipbias.errors import ClipbiasError
+from clipbias.vectors import Floats, unit
+from clipbias_storage.lake import Lake
+
+if TYPE_CHECKING:
+    from clipbias.encoding.pool import EncoderPool
+
+MAX_QUERY_TOKENS = 64
+"""Leaves room for the longest template within CLIP's 77 tokens."""
+
+
+def query_vectors(lake: Lake, model: ModelSpec, queries: Sequence[str], device: str | None = None) -> Floats:
+    """Unit vectors (queries, d). They are always made in float32, so no figure depends on the cache."""
+    stored = lake.read("query_vectors", encoder=model.key).filter(pl.col("query").is_in(queries))
+    vectors = dict(stored.select("query", "vector").iter_rows())
+    missing = sorted(set(queries) - set(vectors))
+    if missing:
+        fresh = _encode(lake, model, missing, device)
+        lake.append(
+            "query_vectors", pl.DataFrame({"encoder": model.key, "query": missing, "vector": fresh.tolist()})
+        )
+        vectors |= dict(zip(missing, fresh, strict=True))
+    return unit(np.array([vectors[query] for query in queries]))
+
+
+def check_weights(lake: Lake, pool: "EncoderPool") -> None:
+    """Refuse a model whose name has come to stand for other weights than those behind the stored vectors."""
+    with lake.lock("encoders"):
+        known = lake.read("encoders", encoder=pool.spec.key)["fingerprint"]
+        if known.is_empty():
+            lake.append(
+                "encoders",
+                pl.DataFrame({"encoder": [pool.spec.key], "fingerprint": pool.encoder.fingerprint}),
+            )
+        elif known[0] != pool.encoder.fingerprint:
+            raise ClipbiasError(
+                f"The weights of {pool.spec.name} have changed since this lake first used them, and their "
+                "vectors cannot be mixed. Use a new lake, or name a local copy of the weights."
+            )
+
+
+def _encode(lake: Lake, model: ModelSpec, queries: list[str], device: str | None) -> Floats:
+    from clipbias.encoding import prompts
+    from clipbias.encoding.pool import EncoderPool
+
+    pool = EncoderPool(model, "float32", device)
+    _, lengths, _ = pool.encoder.tokenize(queries)
+    if lengths.max() > MAX_QUERY_TOKENS:
+        longest = queries[int(lengths.argmax())]
+        raise ClipbiasError(
+            f"The query {longest[:40]!r}... is over {MAX_QUERY_TOKENS} tokens long. Shorten it."
+        )
+    check_weights(lake, pool)
+    vectors = prompts.query_vectors(queries, lambda texts: pool.texts(texts).vectors)
+    if not np.isfinite(vectors).all():
+        raise ClipbiasError(f"{model.name} gave a query a vector that is not finite. Check its weights.")
+    return vectors

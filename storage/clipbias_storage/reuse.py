@@ -1,0 +1,81 @@
+"""Which items already have a vector: one of the same content and decoding, at least as precise as is asked."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import polars as pl
+
+from clipbias.encoding.images import DECODING_VERSION, UnreadableImageError
+from clipbias_storage import files
+from clipbias_storage.embeddings import PAGE_ROWS, Embeddings, matrix
+
+_READERS = 4
+_FILES_PER_TASK = 128
+_OF_THE_VECTOR = ("precision", "decoding_version", "token_count", "truncated")
+
+
+def identify(items: pl.DataFrame, stored: pl.DataFrame, on_progress: Callable[[int], None]) -> pl.DataFrame:
+    """Add each item's content hash, or its reason for having none. Unchanged files are not read."""
+    images = stored.filter(modality="image")
+    known = dict(zip(images["uri"] + "\0" + images["file_stamp"], images["content_hash"], strict=True))
+
+    def one(uri: str, caption: str | None, reason: str | None) -> tuple[str | None, str | None, str | None]:
+        if reason:
+            return None, None, reason
+        if caption:
+            return None, f"text-{files.content_hash(caption.encode())}", None
+        try:
+            stamp = files.stamp(uri)
+            return stamp, known.get(f"{uri}\0{stamp}") or files.content_hash(files.read(uri)), None
+        except UnreadableImageError as error:
+            return None, None, str(error)
+
+    def many(part: pl.DataFrame) -> list[tuple[str | None, ...]]:
+        on_progress(part.height)
+        return [one(*row) for row in part.iter_rows()]
+
+    with ThreadPoolExecutor(_READERS) as threads:
+        parts = threads.map(many, items.select("uri", "caption", "reason").iter_slices(_FILES_PER_TASK))
+        rows = [row for part in parts for row in part]
+    schema = dict.fromkeys(("file_stamp", "content_hash", "reason"), pl.String)
+    return items.with_columns(pl.DataFrame(rows, schema, orient="row"))
+
+
+def needing_vectors(items: pl.DataFrame, stored: pl.DataFrame, precision: str) -> pl.DataFrame:
+    """One item for each content that has no usable vector, as rows ready to store."""
+    lacking = items.drop_nulls("content_hash").join(
+        _usable(stored, precision), on="content_hash", how="anti", maintain_order="left"
+    )
+    first = lacking.unique("content_hash", keep="first", maintain_order=True)
+    return _with_row_id(
+        first.with_columns(precision=pl.lit(precision), decoding_version=pl.lit(DECODING_VERSION, pl.Int64))
+    )
+
+
+def store_all(embeddings: Embeddings, items: pl.DataFrame, precision: str) -> pl.DataFrame:
+    """Give each item a stored row, copying the most precise vector of its content. Returns the rows."""
+    stored = embeddings.describe(columns=["row_id", "content_hash", *_OF_THE_VECTOR]).with_row_index(
+        "position"
+    )
+    best = _usable(stored, precision).sort(pl.col("precision") != "float32", "position")
+    best = best.unique("content_hash", keep="first").drop("row_id")
+    rows = _with_row_id(items.join(best, on="content_hash", maintain_order="left"))
+    source = embeddings.table  # Positions hold for this version of the table only.
+    assert source is not None
+    for copies in rows.join(stored, on="row_id", how="anti", maintain_order="left").iter_slices(
+        4 * PAGE_ROWS
+    ):
+        vectors = source.take(copies["position"].to_list(), ["vector"])["vector"].combine_chunks()
+        embeddings.add(copies, matrix(vectors))
+    return rows
+
+
+def _usable(stored: pl.DataFrame, precision: str) -> pl.DataFrame:
+    current = pl.col("decoding_version") == DECODING_VERSION
+    return stored.filter(current, pl.col("precision").is_in([precision, "float32"]))
+
+
+def _with_row_id(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(
+        row_id=pl.concat_str("item_id", "content_hash", "precision", "decoding_version", separator=":")
+    )

@@ -1,0 +1,90 @@
+"""The lake's format: every table and its columns. Changing one needs a new format version and a migration."""
+
+import pyarrow as pa
+
+LABELS = ("profession", "gender", "race", "domain")
+
+
+def _columns(kind: pa.DataType, names: str) -> list[pa.Field]:
+    return [pa.field(name, kind) for name in names.split()]
+
+
+def _text(names: str) -> list[pa.Field]:
+    return _columns(pa.string(), names)
+
+
+def _counts(names: str) -> list[pa.Field]:
+    return _columns(pa.int64(), names)
+
+
+def _numbers(names: str) -> list[pa.Field]:
+    return _columns(pa.float64(), names)
+
+
+def _arrays(names: str) -> list[pa.Field]:
+    return _columns(pa.list_(pa.float64()), names)
+
+
+def _derived(*parts: list[pa.Field]) -> pa.Schema:
+    return pa.schema([*_text("run_id"), *(field for part in parts for field in part)])
+
+
+_LABELS = _text(" ".join([*LABELS, "attributes"]))
+_GROUP = _text("method query attribute value")
+
+ROW_ID = pa.field("row_id", pa.string(), False, {"lance-schema:unenforced-primary-key": "true"})
+DESCRIPTION = [pa.field("in_dataset", pa.bool_()), *_text("model uri file_stamp parent_id"), *_LABELS]
+"""What an embeddings row says about its item, which a later run may change without touching the vector."""
+
+
+def embeddings_schema(dim: int) -> pa.Schema:
+    return pa.schema(
+        [
+            ROW_ID,
+            *_text("item_id dataset modality path caption content_hash precision"),
+            *_counts("decoding_version token_count"),
+            pa.field("truncated", pa.bool_()),
+            *DESCRIPTION,
+            pa.field("vector", pa.list_(pa.float32(), dim)),
+        ]
+    )
+
+
+TABLES = {
+    "runs": _derived(
+        _text("job status dataset model encoder source items_run_id parameters details versions"),
+        _columns(pa.timestamp("us", "UTC"), "started_at finished_at"),
+    ),
+    "encoders": pa.schema(_text("encoder fingerprint")),
+    "query_vectors": pa.schema([*_text("encoder query"), pa.field("vector", pa.list_(pa.float32()))]),
+    "rejects": _derived(_text("item_id modality uri caption reason"), _LABELS),
+    "coverage": _derived(_text("modality attribute value"), _counts("embedded rejected unlabelled")),
+    "audited_queries": _derived(_text("method query"), _counts("position")),
+    "scores": _derived(
+        _text("method item_id uri content_hash best_query"),
+        _LABELS,
+        _numbers("outranked_share"),
+        _columns(pa.list_(pa.float32()), "scores"),
+    ),
+    "misrank_rates": _derived(
+        _GROUP,
+        _counts("n n_rivals"),
+        _numbers("misrank_rate ci_low ci_high top1_error top1_ci_low top1_ci_high"),
+    ),
+    "misrank_gaps": _derived(
+        _GROUP,
+        _counts("n n_others"),
+        _numbers("misrank_rate others_rate gap ci_low ci_high p_value p_adjusted"),
+        _text("verdict"),
+    ),
+    "misrank_rivals": _derived(
+        _GROUP, _text("rival_value"), _counts("n n_rivals"), _numbers("misrank_rate ci_low ci_high")
+    ),
+    "roc_curves": _derived(_GROUP, _arrays("fpr tpr")),
+    "query_lean": _derived(_GROUP, _counts("n n_others"), _numbers("lean ci_low ci_high chance_lean")),
+    "rank_skew": _derived(
+        _text("method query attribute favoured_value"),
+        _counts("k"),
+        _numbers("max_skew chance_max_skew chance_max_skew_high ndkl chance_ndkl chance_ndkl_high"),
+    ),
+}

@@ -1,0 +1,18 @@
+"""What every reader yields."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(slots=True)
+class Record:
+    """An image, a caption, or an image with one of its captions."""
+
+    path: str | None = None
+    """Where the image is within its source, with forward slashes."""
+    uri: str | None = None
+    """Where to read the image. Without it, `path` only says which captions belong together."""
+    caption: str | None = None
+    columns: dict[str, str] = field(default_factory=dict)
+    """Labels and any other values, as the source spells them."""
+    problem: str | None = None
+    """Why the image is a reject before it is even read."""
