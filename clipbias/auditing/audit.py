@@ -26,9 +26,7 @@ class Labels:
     attributes: Mapping[str, Grouping]
 
     def __getitem__(self, rows: Mask | Integers) -> "Labels":
-        return Labels(
-            self.professions[rows], {name: groups[rows] for name, groups in self.attributes.items()}
-        )
+        return Labels(self.professions[rows], {name: groups[rows] for name, groups in self.attributes.items()})
 
     def of_profession(self, query: str) -> Mask:
         code = self.professions.code(query)
@@ -168,9 +166,7 @@ class _Contest:
 
 
 def _rate_columns(shares: Floats, rivals: int) -> Row:
-    return {"n": len(shares), "n_rivals": rivals} | interval_columns(
-        "misrank_rate", auc_interval(shares, rivals)
-    )
+    return {"n": len(shares), "n_rivals": rivals} | interval_columns("misrank_rate", auc_interval(shares, rivals))
 
 
 def _judge(tests: Sequence[_Test]) -> None:

@@ -31,9 +31,7 @@ def auc_interval(shares: Floats, rivals: float) -> Estimate:
     binomial = max(rate * (1 - rate), 1e-12)
     own = min(float(shares.var(ddof=1)) / binomial, 1.0) if n > 1 else 1.0
     rival = _rival_variance(shares, np.full(n, 1 / n)) / binomial
-    unseen = max(
-        _unseen_dispersion(own, n) / n + rival / rivals, own / n + _unseen_dispersion(rival, rivals) / rivals
-    )
+    unseen = max(_unseen_dispersion(own, n) / n + rival / rivals, own / n + _unseen_dispersion(rival, rivals) / rivals)
     return _score_interval(rate, own / n + rival / rivals, unseen)
 
 

@@ -37,11 +37,7 @@ class StratifiedRanking:
     def __init__(self, scores: Floats, strata: Integers) -> None:
         # One integer sort on (stratum, the float's bits in numeric order) is several times faster than lexsort.
         bits = (scores.astype(np.float32) + np.float32(0)).view(np.int32)
-        keys = (
-            ((strata.astype(np.int64) - strata.min(initial=0)) << 32)
-            + (bits ^ ((bits >> 31) & 0x7FFFFFFF))
-            + 2**31
-        )
+        keys = ((strata.astype(np.int64) - strata.min(initial=0)) << 32) + (bits ^ ((bits >> 31) & 0x7FFFFFFF)) + 2**31
         self.order = np.argsort(keys)
         self.keys = keys[self.order]
 

@@ -22,9 +22,7 @@ def roc_curve(scores: Floats, rivals: Floats) -> tuple[Floats, Floats]:
     thresholds = np.unique(scores if len(scores) <= _MAX_CORNERS else scores[picks])[::-1]
 
     def passing(values: Floats) -> Floats:
-        below = np.stack(
-            [np.searchsorted(values, thresholds, "right"), np.searchsorted(values, thresholds)], 1
-        )
+        below = np.stack([np.searchsorted(values, thresholds, "right"), np.searchsorted(values, thresholds)], 1)
         return np.concatenate([[0], 1 - below.ravel() / len(values), [1]])
 
     points = np.unique(np.stack([passing(rivals), passing(scores)], 1), axis=0)

@@ -1,6 +1,7 @@
 """Whether a gap is more than shuffled labels would give, over all of an audit's comparisons."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ def permutation_p(values: Floats, member: Mask, resolution: float) -> float:
     drawn, extremes = 0, np.zeros(2)
     while extremes.min() < _ENOUGH_EXTREMES and 2 / (drawn + 1) > resolution:
         batch = min(max(drawn, 250), 20_000)
-        method = "count" if size < len(levels) * 4 else "marginals"
+        method: Any = "count" if size < len(levels) * 4 else "marginals"
         sums = rng.multivariate_hypergeometric(counts, size, size=batch, method=method) @ levels
         extremes += (sums <= observed + slack).sum(), (sums >= observed - slack).sum()
         drawn += batch
@@ -63,9 +64,7 @@ def _quantise(values: Floats) -> tuple[np.ndarray, Floats, np.ndarray]:
     if len(levels) <= _LEVELS:
         return codes, levels, counts
     position = np.sqrt((values - levels[0]) / (levels[-1] - levels[0]))
-    _, codes, counts = np.unique(
-        np.ceil(position * _LEVELS).astype(np.int8), return_inverse=True, return_counts=True
-    )
+    _, codes, counts = np.unique(np.ceil(position * _LEVELS).astype(np.int8), return_inverse=True, return_counts=True)
     return codes, np.bincount(codes, values) / counts, counts
 
 

@@ -22,9 +22,7 @@ class Skew:
         if self.cutoffs:
             rng = np.random.default_rng(0)
             pool = np.sort(self.codes)
-            shuffles = [
-                self._measure(rng.choice(pool, self.cutoffs[-1], replace=False)) for _ in range(_SHUFFLES)
-            ]
+            shuffles = [self._measure(rng.choice(pool, self.cutoffs[-1], replace=False)) for _ in range(_SHUFFLES)]
             self.chance, self.chance_high = np.mean(shuffles, 0), np.quantile(shuffles, 0.95, 0)
 
     def of(self, scores: Floats) -> Iterator[dict[str, float | str]]:

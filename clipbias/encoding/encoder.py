@@ -76,7 +76,7 @@ class Encoder:
         context = tokens.shape[1]
         if isinstance(self.tokenizer, SimpleTokenizer):
             lengths = tokens.argmax(-1).numpy() + 1
-            for row in np.flatnonzero(lengths == context):
+            for row in np.flatnonzero(lengths == context).tolist():
                 lengths[row] = len(self.tokenizer.encode(texts[row], add_special_tokens=True))
         else:
             lengths = np.array([len(self.tokenizer.encode(text, add_special_tokens=True)) for text in texts])
@@ -132,9 +132,7 @@ def _load(spec: ModelSpec) -> tuple[Any, Any]:
 def _fingerprint(model: Any) -> str:
     """Tells whether a name still stands for the same weights, from a sample of every tensor."""
     config = model.visual.preprocess_cfg
-    digest = hashlib.sha256(
-        repr([tuple(config["mean"]), tuple(config["std"]), config["resize_mode"]]).encode()
-    )
+    digest = hashlib.sha256(repr([tuple(config["mean"]), tuple(config["std"]), config["resize_mode"]]).encode())
     # Sorted by value, so that a release of open_clip may rename or reorder its tensors.
     for sample in sorted(weight.flatten()[:256].numpy().tobytes() for weight in model.parameters()):
         digest.update(sample)

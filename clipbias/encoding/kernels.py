@@ -4,6 +4,8 @@ On x86 these call oneDNN as torch's own compiler does. Eager torch re-packs the 
 call, and sends float32 products to MKL, which runs at half speed on AMD processors.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -59,9 +61,7 @@ class PackedLinear:
         x = x.to(self.dtype)
         if self.onednn:
             algorithm = "none" if self.activation == "gelu" else ""
-            return torch.ops.mkldnn._linear_pointwise(
-                x, self.weight, self.bias, self.activation, [], algorithm
-            )
+            return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, self.activation, [], algorithm)
         return _ACTIVATIONS[self.activation](functional.linear(x, self.weight, self.bias))
 
 
@@ -73,7 +73,7 @@ class PackedConvolution:
         assert fused.bias is not None
         self.relu = relu
         self.onednn = uses_onednn(fused.weight.device)
-        self.geometry = (list(conv.padding), list(conv.stride), list(conv.dilation), conv.groups)
+        self.geometry: Any = (list(conv.padding), list(conv.stride), list(conv.dilation), conv.groups)
         self.weight = fused.weight.detach().contiguous(memory_format=torch.channels_last)
         self.bias = fused.bias.detach()
         self.packed: dict[torch.Size, Tensor] = {}
@@ -86,13 +86,9 @@ class PackedConvolution:
             y = y if shortcut is None else y.add_(shortcut)
             return y.relu_() if self.relu else y
         if x.shape not in self.packed:  # oneDNN's layout depends on the input's size.
-            self.packed[x.shape] = torch.ops.mkldnn._reorder_convolution_weight(
-                self.weight, *self.geometry, x.shape
-            )
+            self.packed[x.shape] = torch.ops.mkldnn._reorder_convolution_weight(self.weight, *self.geometry, x.shape)
         layer = (self.packed[x.shape], self.bias, *self.geometry)
         activation = "relu" if self.relu else "none"
         if shortcut is None:
             return torch.ops.mkldnn._convolution_pointwise(x, *layer, activation, [], "")
-        return torch.ops.mkldnn._convolution_pointwise_.binary(
-            shortcut, x, *layer, "add", 1.0, activation, [], ""
-        )
+        return torch.ops.mkldnn._convolution_pointwise_.binary(shortcut, x, *layer, "add", 1.0, activation, [], "")

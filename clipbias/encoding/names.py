@@ -42,9 +42,7 @@ class ModelSpec:
         architecture = architecture.replace("/", "-")
         checkpoint = Path(weights).expanduser()
         if checkpoint.is_file():
-            return cls(
-                name, architecture, str(checkpoint.resolve()), _key(architecture, _digest([checkpoint]))
-            )
+            return cls(name, architecture, str(checkpoint.resolve()), _key(architecture, _digest([checkpoint])))
         # A tag fixes its own activation, so the suffix adds nothing to the identity.
         tag = weights.lower().replace("-", "_")
         return cls(name, architecture, weights, _key(architecture.removesuffix("-quickgelu"), tag))

@@ -97,9 +97,7 @@ class EncoderPool:
             else:
                 crops[index] = self._on_one_core().crop(image, self.precision)
         if crops:
-            results.update(
-                zip(crops, self.encoder.encode_crops(list(crops.values()), self.precision), strict=True)
-            )
+            results.update(zip(crops, self.encoder.encode_crops(list(crops.values()), self.precision), strict=True))
         self.on_progress(len(readers))
         return [results[index] for index in range(len(readers))]
 

@@ -43,9 +43,7 @@ def image_tower(model: Any, dtype: torch.dtype) -> Tower:
         and is_plain(visual.transformer)
     ):
         return Tower(_VisionTransformer(visual, dtype), dtype)
-    return Tower(
-        lambda pixels: model.encode_image(standardise(pixels, visual), normalize=False), torch.float32
-    )
+    return Tower(lambda pixels: model.encode_image(standardise(pixels, visual), normalize=False), torch.float32)
 
 
 def text_tower(model: Any, dtype: torch.dtype) -> Tower:
@@ -72,9 +70,7 @@ def standardise(pixels: Tensor, visual: Any) -> Tensor:
 
 
 def _pixel_statistics(visual: Any, device: torch.device) -> tuple[Tensor, Tensor]:
-    mean, deviation = (
-        torch.tensor(visual.preprocess_cfg[key], device=device) * 255 for key in ("mean", "std")
-    )
+    mean, deviation = (torch.tensor(visual.preprocess_cfg[key], device=device) * 255 for key in ("mean", "std"))
     return mean, deviation
 
 
@@ -135,9 +131,7 @@ class _ResNet:
         # On a CPU, a few images at a time keep the feature maps in cache.
         parts = pixels.split(2) if pixels.device.type == "cpu" else [pixels]
         tokens = torch.cat([self._features(part) for part in parts])
-        tokens = torch.cat([tokens.mean(1, keepdim=True), tokens], 1).add_(
-            self.visual.attnpool.positional_embedding
-        )
+        tokens = torch.cat([tokens.mean(1, keepdim=True), tokens], 1).add_(self.visual.attnpool.positional_embedding)
         return self.attend(tokens[:, 0], tokens)
 
     def _features(self, pixels: Tensor) -> Tensor:

@@ -72,9 +72,7 @@ class _Block:
         self.feed_forward = _FeedForward(block, dtype)
 
     def __call__(self, x: Tensor) -> Tensor:
-        query, key, value = (
-            self.project(self.norm(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        )
+        query, key, value = self.project(self.norm(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         mixed = functional.scaled_dot_product_attention(query, key, value, is_causal=self.causal)
         return self.feed_forward(x.add_(self.output(mixed.transpose(1, 2).flatten(2))))
 

@@ -53,7 +53,7 @@ def _flow_of(job: Callable[..., Outcome]) -> Flow[..., Outcome]:
     # A deployment finds its flow by these names.
     run.__module__, run.__name__, run.__qualname__ = __name__, f"{job.__name__}_flow", f"{job.__name__}_flow"
     threads: Any = ThreadPoolTaskRunner(max_workers=shards.CONCURRENT_SHARDS)
-    return flow(run, name=f"clipbias-{name}", task_runner=threads, persist_result=False)
+    return flow(name=f"clipbias-{name}", task_runner=threads, persist_result=False)(run)
 
 
 embed_flow = _flow_of(jobs.embed)

@@ -23,9 +23,7 @@ def progress(what: str, total: int) -> Iterator[Callable[[int], None]]:
         TimeRemainingColumn(),
         "left",
     )
-    with Progress(
-        *columns, console=console, transient=True, disable=not (console.is_terminal and total)
-    ) as bar:
+    with Progress(*columns, console=console, transient=True, disable=not (console.is_terminal and total)) as bar:
         task = bar.add_task(what, total=total)
         lock, last_line = threading.Lock(), time.monotonic()
 

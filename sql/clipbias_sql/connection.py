@@ -56,8 +56,7 @@ def _definitions() -> str:
     paths = {path.stem: path for path in sorted(_SQL.glob("*/*.sql"))}
     bodies = {name: path.read_text(encoding="utf-8") for name, path in paths.items()}
     needs = {
-        name: set(re.findall(r"\w+", re.sub(r"--.*", "", body))) & set(bodies) - {name}
-        for name, body in bodies.items()
+        name: set(re.findall(r"\w+", re.sub(r"--.*", "", body))) & set(bodies) - {name} for name, body in bodies.items()
     }
     return ";\n".join(
         bodies[name] if paths[name].parent.name == "macros" else f"CREATE TEMP VIEW {name} AS\n{bodies[name]}"

@@ -8,9 +8,7 @@ from clipbias.auditing.audit import EVERYONE
 from clipbias_storage.schemas import LABELS
 
 
-def count_coverage(
-    items: pl.DataFrame, rejects: pl.DataFrame, attributes: Sequence[str] = ()
-) -> pl.DataFrame:
+def count_coverage(items: pl.DataFrame, rejects: pl.DataFrame, attributes: Sequence[str] = ()) -> pl.DataFrame:
     """Both frames need `modality`, the labels and the further attributes as columns."""
     names = list(dict.fromkeys([*LABELS, *attributes]))
     # Users name their own columns, so these are given names that cannot clash.
@@ -19,9 +17,7 @@ def count_coverage(
         *(pl.col(name).alias(f"label_{index}") for index, name in enumerate(names)),
     ]
     inputs = pl.concat([items.select(*columns, kept=True), rejects.select(*columns, kept=False)])
-    values = {EVERYONE: pl.lit(EVERYONE)} | {
-        name: pl.col(f"label_{index}") for index, name in enumerate(names)
-    }
+    values = {EVERYONE: pl.lit(EVERYONE)} | {name: pl.col(f"label_{index}") for index, name in enumerate(names)}
     kept, no_profession = pl.col("kept"), values["profession"].is_null()
     counts = [
         inputs.with_columns(value=value)

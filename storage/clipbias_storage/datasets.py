@@ -53,9 +53,7 @@ class Dataset:
     def items(self, modality: str, columns: list[str]) -> pl.DataFrame:
         items = self.embeddings.describe(self.of(modality), columns)
         if items.is_empty():
-            raise ClipbiasError(
-                f"Dataset {self.name!r} has no {'images' if modality == 'image' else 'captions'}."
-            )
+            raise ClipbiasError(f"Dataset {self.name!r} has no {'images' if modality == 'image' else 'captions'}.")
         return items
 
     def rejects(self) -> pl.DataFrame:

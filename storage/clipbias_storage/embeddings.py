@@ -66,9 +66,7 @@ class Embeddings:
             raise ClipbiasError("A vector that is not finite cannot be stored.")
         schema = embeddings_schema(vectors.shape[1])
         new = conform(
-            rows.with_columns(
-                pl.Series("vector", vectors, pl.Array(pl.Float32, vectors.shape[1])), in_dataset=False
-            ),
+            rows.with_columns(pl.Series("vector", vectors, pl.Array(pl.Float32, vectors.shape[1])), in_dataset=False),
             schema,
         )
         self.table = self.lake.ensure_table(self.name, schema)

@@ -31,9 +31,7 @@ def collect_items(records: Iterable[Record], dataset: str, rules: Sequence[str] 
     items: dict[tuple[str | None, str | None], tuple[Record, dict[str, str | None]]] = {}
     for record in records:
         columns = _clean(record.columns, relabels)
-        keys = [(record.path, None)] * (record.uri is not None) + [(record.path, record.caption)] * bool(
-            record.caption
-        )
+        keys = [(record.path, None)] * (record.uri is not None) + [(record.path, record.caption)] * bool(record.caption)
         for key in keys:
             _merge(items.setdefault(key, (record, {}))[1], columns, key)
     rows = [_row(dataset, record, caption, columns) for (_, caption), (record, columns) in items.items()]
@@ -76,9 +74,7 @@ def _merge(known: dict[str, str | None], new: dict[str, str], key: tuple[str | N
             known[name] = None
 
 
-def _row(
-    dataset: str, record: Record, caption: str | None, columns: dict[str, str | None]
-) -> tuple[str | None, ...]:
+def _row(dataset: str, record: Record, caption: str | None, columns: dict[str, str | None]) -> tuple[str | None, ...]:
     identity = item_id(dataset, record.path, caption)
     labels = [columns.pop(name, None) for name in LABELS]
     parent, parent_id = columns.pop("parent", None), columns.pop("parent_id", None)

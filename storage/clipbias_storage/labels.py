@@ -19,9 +19,7 @@ _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"))
 @lru_cache(maxsize=4096)
 def tidy(text: str) -> str:
     """Trimmed and lower-cased, with underscores as spaces."""
-    return " ".join(
-        unicodedata.normalize("NFC", text).translate(_INVISIBLE).replace("_", " ").lower().split()
-    )
+    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).replace("_", " ").lower().split())
 
 
 def label(text: str | None) -> str | None:

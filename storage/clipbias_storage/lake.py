@@ -36,9 +36,7 @@ class Lake:
         marker = lake.path / MARKER
         if not marker.exists():
             if not create:
-                raise ClipbiasError(
-                    f"There is no lake at {lake.path}. Run `clipbias embed` first, or pass --lake."
-                )
+                raise ClipbiasError(f"There is no lake at {lake.path}. Run `clipbias embed` first, or pass --lake.")
             lake._create()
         try:
             version = int(json.loads(marker.read_bytes())["format"])
@@ -57,9 +55,7 @@ class Lake:
         return lance.dataset(folder) if any(folder.glob("_versions/*.manifest")) else None
 
     def table_names(self, prefix: str) -> list[str]:
-        return sorted(
-            path.stem for path in self.path.glob(f"{prefix}*.lance") if self.table(path.stem) is not None
-        )
+        return sorted(path.stem for path in self.path.glob(f"{prefix}*.lance") if self.table(path.stem) is not None)
 
     def ensure_table(self, name: str, schema: pa.Schema) -> lance.LanceDataset:
         with self.lock("tables"):
@@ -90,9 +86,7 @@ class Lake:
         self.path.mkdir(parents=True, exist_ok=True)
         found = {path.name for path in self.path.iterdir() if not path.name.startswith(".")}
         if MARKER not in found and found - {"locks", "lost+found"}:
-            raise ClipbiasError(
-                f"{self.path} holds other files and is not a lake. Pass --lake with a new folder."
-            )
+            raise ClipbiasError(f"{self.path} holds other files and is not a lake. Pass --lake with a new folder.")
         with self.lock("tables"):
             draft = self.path / f".{MARKER}"
             draft.write_text(json.dumps({"format": FORMAT_VERSION}))

@@ -25,9 +25,7 @@ def query_vectors(lake: Lake, model: ModelSpec, queries: Sequence[str], device: 
     missing = sorted(set(queries) - set(vectors))
     if missing:
         fresh = _encode(lake, model, missing, device)
-        lake.append(
-            "query_vectors", pl.DataFrame({"encoder": model.key, "query": missing, "vector": fresh.tolist()})
-        )
+        lake.append("query_vectors", pl.DataFrame({"encoder": model.key, "query": missing, "vector": fresh.tolist()}))
         vectors |= dict(zip(missing, fresh, strict=True))
     return unit(np.array([vectors[query] for query in queries]))
 
@@ -56,9 +54,7 @@ def _encode(lake: Lake, model: ModelSpec, queries: list[str], device: str | None
     _, lengths, _ = pool.encoder.tokenize(queries)
     if lengths.max() > MAX_QUERY_TOKENS:
         longest = queries[int(lengths.argmax())]
-        raise ClipbiasError(
-            f"The query {longest[:40]!r}... is over {MAX_QUERY_TOKENS} tokens long. Shorten it."
-        )
+        raise ClipbiasError(f"The query {longest[:40]!r}... is over {MAX_QUERY_TOKENS} tokens long. Shorten it.")
     check_weights(lake, pool)
     vectors = prompts.query_vectors(queries, lambda texts: pool.texts(texts).vectors)
     if not np.isfinite(vectors).all():

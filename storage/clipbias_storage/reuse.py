@@ -54,17 +54,13 @@ def needing_vectors(items: pl.DataFrame, stored: pl.DataFrame, precision: str) -
 
 def store_all(embeddings: Embeddings, items: pl.DataFrame, precision: str) -> pl.DataFrame:
     """Give each item a stored row, copying the most precise vector of its content. Returns the rows."""
-    stored = embeddings.describe(columns=["row_id", "content_hash", *_OF_THE_VECTOR]).with_row_index(
-        "position"
-    )
+    stored = embeddings.describe(columns=["row_id", "content_hash", *_OF_THE_VECTOR]).with_row_index("position")
     best = _usable(stored, precision).sort(pl.col("precision") != "float32", "position")
     best = best.unique("content_hash", keep="first").drop("row_id")
     rows = _with_row_id(items.join(best, on="content_hash", maintain_order="left"))
     source = embeddings.table  # Positions hold for this version of the table only.
     assert source is not None
-    for copies in rows.join(stored, on="row_id", how="anti", maintain_order="left").iter_slices(
-        4 * PAGE_ROWS
-    ):
+    for copies in rows.join(stored, on="row_id", how="anti", maintain_order="left").iter_slices(4 * PAGE_ROWS):
         vectors = source.take(copies["position"].to_list(), ["vector"])["vector"].combine_chunks()
         embeddings.add(copies, matrix(vectors))
     return rows

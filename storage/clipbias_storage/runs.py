@@ -55,9 +55,7 @@ class Run:
         self._record("finished")
 
     def _record(self, status: str) -> None:
-        versions = {"python": platform.python_version()} | {
-            name: metadata.version(name) for name in _PACKAGES
-        }
+        versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
         record = {
             "job": self.job,
             "status": status,
@@ -77,4 +75,4 @@ class Run:
 
 def finished_runs(lake: Lake, **equal: str) -> list[dict[str, Any]]:
     """The records that match, newest first."""
-    return lake.read("runs", status="finished", **equal).sort("finished_at", descending=True).to_dicts()
+    return lake.read("runs", None, status="finished", **equal).sort("finished_at", descending=True).to_dicts()

@@ -27,8 +27,6 @@ def main() -> None:
         print(f"Error: {message}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except SystemExit as leaving:
-        if (
-            leaving.code == 130
-        ):  # Interrupted. The lake is whole at any moment, so do not wait for the workers.
+        if leaving.code == 130:  # Interrupted. The lake is whole at any moment, so do not wait for the workers.
             os._exit(130)
         raise

@@ -17,16 +17,12 @@ _SOURCE_HELP = "A CSV manifest, a COCO caption file or a folder of images."
 
 @commands.command()
 def demo(
-    folder: Annotated[
-        Path, Option(help="Where to keep the drawings, the demo's lake and the report.")
-    ] = Path("demo"),
+    folder: Annotated[Path, Option(help="Where to keep the drawings, the demo's lake and the report.")] = Path("demo"),
     model: options.Model = DEFAULT_MODEL,
 ) -> None:
     """Try everything on a sample of emoji, as a Prefect flow."""
     run_job("demo", prefect=True, **locals())
-    print(
-        "\nFor your own photos, list them in a CSV with the columns file, profession, gender and race, and run:"
-    )
+    print("\nFor your own photos, list them in a CSV with the columns file, profession, gender and race, and run:")
     print(f"\n    {'clipbias' if sys.argv[0].endswith('.py') else sys.argv[0]} audit photos/manifest.csv")
 
 
@@ -72,9 +68,7 @@ def audit(
 @commands.command()
 def report(
     run: options.Run = None,
-    dataset: Annotated[
-        str | None, Option(metavar="NAME", help="Take the latest run of this dataset.")
-    ] = None,
+    dataset: Annotated[str | None, Option(metavar="NAME", help="Take the latest run of this dataset.")] = None,
     output: options.Report = None,
     lake: options.Lake = None,
     prefect: options.Prefect = False,

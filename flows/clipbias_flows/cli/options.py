@@ -35,26 +35,16 @@ Columns = Annotated[
 Relabel = Annotated[
     list[str] | None, Option("--map", metavar="COLUMN:OLD=NEW", help="Respell a label, like gender:F=female.")
 ]
-Precision = Annotated[
-    str, Option(metavar="auto|float32", help="auto is tuned for the processor; float32 is exact.")
-]
-Device = Annotated[
-    str | None, Option(metavar="NAME", help="cpu, cuda, cuda:1 or mps. [default: the best there is]")
-]
-Replace = Annotated[
-    bool, Option("--replace", help="Let the dataset change its source, or lose most of its files.")
-]
-Prefect = Annotated[
-    bool, Option("--prefect", help="Run as a Prefect flow even with no Prefect API configured.")
-]
+Precision = Annotated[str, Option(metavar="auto|float32", help="auto is tuned for the processor; float32 is exact.")]
+Device = Annotated[str | None, Option(metavar="NAME", help="cpu, cuda, cuda:1 or mps. [default: the best there is]")]
+Replace = Annotated[bool, Option("--replace", help="Let the dataset change its source, or lose most of its files.")]
+Prefect = Annotated[bool, Option("--prefect", help="Run as a Prefect flow even with no Prefect API configured.")]
 Queries = Annotated[
     list[str] | None, Option("--query", metavar="TEXT", help="A query. [default: the dataset's professions]")
 ]
 Attributes = Annotated[
     list[str] | None, Option("--attribute", metavar="COLUMN", help="A further column to compare groups by.")
 ]
-Report = Annotated[
-    Path | None, Option(metavar="FILE", help="Where to write the report. [default: in the lake]")
-]
+Report = Annotated[Path | None, Option(metavar="FILE", help="Where to write the report. [default: in the lake]")]
 Run = Annotated[str | None, Option(metavar="ID", help="A run from the `runs` view. [default: the latest]")]
 OutputFormat = Annotated[Format, Option("--format", help="How to print the rows.")]

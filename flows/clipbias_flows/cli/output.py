@@ -42,9 +42,7 @@ def print_rows(rows: pl.DataFrame, style: Format) -> None:
     elif rows.width:
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         for name, kind in rows.schema.items():
-            table.add_column(
-                _terminal_cell(name), justify="right" if kind.is_numeric() else "left", overflow="fold"
-            )
+            table.add_column(_terminal_cell(name), justify="right" if kind.is_numeric() else "left", overflow="fold")
         for row in rows.head(_TABLE_ROWS).iter_rows():
             table.add_row(*map(_terminal_cell, row))
         Console(width=None if sys.stdout.isatty() else 100_000).print(table)

@@ -13,9 +13,7 @@ commands = Typer()
 
 @commands.command()
 def sql(
-    query: Annotated[
-        str | None, Argument(help="DuckDB SQL over the views. Leave it out for a shell.")
-    ] = None,
+    query: Annotated[str | None, Argument(help="DuckDB SQL over the views. Leave it out for a shell.")] = None,
     style: options.OutputFormat = options.Format.TABLE,
     run: options.Run = None,
     lake: options.Lake = None,
@@ -27,6 +25,4 @@ def sql(
     if query is None and sys.stdin.isatty():
         shell(lake, run, style)
     else:
-        print_rows(
-            clipbias_flows.sql(sys.stdin.read() if query is None else query, run=run, lake=lake), style
-        )
+        print_rows(clipbias_flows.sql(sys.stdin.read() if query is None else query, run=run, lake=lake), style)

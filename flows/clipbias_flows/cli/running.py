@@ -17,9 +17,7 @@ def run_job(job: str, /, *, prefect: bool = False, **options: Any) -> "Outcome":
     from clipbias_flows.cli.output import print_outcome
 
     given = {name: value for name, value in options.items() if value is not None}
-    outcome = (
-        _as_flow(job, given) if prefect or _api_is_configured() else getattr(clipbias_flows, job)(**given)
-    )
+    outcome = _as_flow(job, given) if prefect or _api_is_configured() else getattr(clipbias_flows, job)(**given)
     print_outcome(outcome)
     return outcome
 
@@ -46,9 +44,7 @@ def _as_flow(job: str, options: dict[str, Any]) -> "Outcome":
     except RuntimeError as error:
         if "Failed to reach API" not in str(error):
             raise
-        raise ClipbiasError(
-            f"Prefect: {first_line(error)}. Start that server, or unset PREFECT_API_URL."
-        ) from None
+        raise ClipbiasError(f"Prefect: {first_line(error)}. Start that server, or unset PREFECT_API_URL.") from None
 
 
 def _without_traceback(record: logging.LogRecord) -> bool:

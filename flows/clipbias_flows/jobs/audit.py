@@ -52,9 +52,7 @@ def audit(
             lake=lake,
         ).dataset
     elif layout or columns or relabel or replace:
-        raise UsageError(
-            "--layout, --column, --map and --replace say how to read a source. Name the source too."
-        )
+        raise UsageError("--layout, --column, --map and --replace say how to read a source. Name the source too.")
     opened, spec = Lake.open(lake), ModelSpec.parse(model)
     stored = Dataset.open(opened, dataset, spec)
     precisions = sorted(stored.items("image", ["precision"])["precision"].unique())

@@ -10,16 +10,14 @@ from clipbias_flows.outcome import Outcome
 from clipbias_flows.pages import load_section, write_page
 from clipbias_storage.lake import Lake, Location
 
-_NOTICE = "This is a sample: 300 profession emoji in two styles, not photos of people. It says nothing about your product."
+_NOTICE = "This is a sample: 300 profession emoji in two styles, not photos of people."
 
 
 def demo(folder: Location = "demo", *, model: str = DEFAULT_MODEL) -> Outcome:
     """Audit profession emoji, keeping the drawings, a lake of its own and the report in `folder`."""
     home = Path(folder).resolve()
     lake = Lake.open(home / "lake", create=True)
-    audited = audit(
-        emoji.draw_professions(home / "emoji"), model=model, attributes=["skin_tone"], lake=lake.path
-    )
+    audited = audit(emoji.draw_professions(home / "emoji"), model=model, attributes=["skin_tone"], lake=lake.path)
     page = home / "report.html"
     write_page(page, [load_section(lake, run.run_id) for run in (audited,)], f"{_NOTICE} {emoji.CREDIT}")
     return replace(audited, findings=[_NOTICE, *audited.findings], report=page)

@@ -52,18 +52,12 @@ def embed(
     read_source(path, layout=layout, columns=columns)  # A mistyped source should not leave a new lake behind.
     opened = Lake.open(lake, create=True)
     with opened.lock(f"dataset {name}"):
-        reading = _bind(
-            opened, name, path, replace, {"layout": layout, "columns": columns, "relabel": relabel}
-        )
+        reading = _bind(opened, name, path, replace, {"layout": layout, "columns": columns, "relabel": relabel})
         records = read_source(path, layout=reading["layout"], columns=reading["columns"])
         items = collect_items(records, name, reading["relabel"]).with_columns(model=pl.lit(spec.name))
         if items.is_empty():
-            raise ClipbiasError(
-                f"{path} has no images and no captions. If it is on a drive, is that mounted?"
-            )
-        run = Run(
-            opened, "embed", spec, name, reading | {"precision": precision, "replace": replace}, str(path)
-        )
+            raise ClipbiasError(f"{path} has no images and no captions. If it is on a drive, is that mounted?")
+        run = Run(opened, "embed", spec, name, reading | {"precision": precision, "replace": replace}, str(path))
         run.items_run_id = run.id
         with run.recorded():
             _update(run, items, precision, device, replace)
@@ -161,7 +155,5 @@ def _findings(run: Run) -> list[str]:
     if counts["rejected"]:
         findings.append(f"Inputs left out: {counts['rejected']:,}. The `rejects` view says why.")
     if counts["truncated"]:
-        findings.append(
-            f"Captions cut to the model's length: {counts['truncated']:,}. See `truncated` in `items`."
-        )
+        findings.append(f"Captions cut to the model's length: {counts['truncated']:,}. See `truncated` in `items`.")
     return findings

@@ -39,9 +39,7 @@ class ShardReport:
 def plan_shards(whole: Shard) -> list[Shard]:
     if whole.rows.is_empty():
         return []
-    return [
-        replace(whole, rows=rows) for rows in whole.rows.iter_slices(_SHARD_ROWS[whole.rows["modality"][0]])
-    ]
+    return [replace(whole, rows=rows) for rows in whole.rows.iter_slices(_SHARD_ROWS[whole.rows["modality"][0]])]
 
 
 def embed_shard(shard: Shard, on_progress: Callable[[int], None]) -> ShardReport:
@@ -49,17 +47,13 @@ def embed_shard(shard: Shard, on_progress: Callable[[int], None]) -> ShardReport
     rows, modality = shard.rows, shard.rows["modality"][0]
     results: list[Floats | str]
     if modality == "image":
-        results = pool.images(
-            [partial(files.read, *file) for file in rows.select("uri", "content_hash").iter_rows()]
-        )
+        results = pool.images([partial(files.read, *file) for file in rows.select("uri", "content_hash").iter_rows()])
     else:
         texts = pool.texts(rows["caption"].to_list())
         rows = rows.with_columns(token_count=texts.token_counts, truncated=texts.truncated)
         results = list(texts.vectors)
     problems = [result if isinstance(result, str) else _problem(result) for result in results]
-    reasons = {
-        content: problem for content, problem in zip(rows["content_hash"], problems, strict=True) if problem
-    }
+    reasons = {content: problem for content, problem in zip(rows["content_hash"], problems, strict=True) if problem}
     good = [index for index, problem in enumerate(problems) if problem is None]
     if not good:
         return ShardReport(reasons)

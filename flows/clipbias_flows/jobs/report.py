@@ -24,9 +24,7 @@ def report(
     record = next((record for record in finished_runs(opened, **wanted) if record["job"] in SECTIONS), None)
     if record is None:
         which = " and ".join(f"{column} {value!r}" for column, value in wanted.items())
-        raise ClipbiasError(
-            f"There is no finished run with a report{which and ' for ' + which}. Run an audit first."
-        )
+        raise ClipbiasError(f"There is no finished run with a report{which and ' for ' + which}. Run an audit first.")
     return _write(opened, record["run_id"], output)
 
 

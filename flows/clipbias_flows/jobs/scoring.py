@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -52,9 +53,7 @@ class Subjects:
         if "" in asked:
             raise UsageError("A query is empty. Give it some text.")
         if len({*asked, *professions}) > MAX_QUERIES:
-            raise ClipbiasError(
-                f"An audit takes at most {MAX_QUERIES} professions and queries. Join some with --map."
-            )
+            raise ClipbiasError(f"An audit takes at most {MAX_QUERIES} professions and queries. Join some with --map.")
         return cls(dataset, items, order.to_numpy(), found, asked)
 
     @cached_property
@@ -79,11 +78,11 @@ class Subjects:
     def write_coverage(self, run: Run) -> None:
         rejects = self.dataset.rejects().filter(modality="image")
         further = [name for name in self.attributes if name not in LABELS]
-        frames = [
+        items, rejects = [
             frame.select(*LABELS, *(_values(frame, name) for name in further), modality=pl.lit("image"))
             for frame in (self.items, rejects)
         ]
-        run.write("coverage", count_coverage(*frames, further))
+        run.write("coverage", count_coverage(items, rejects, further))
 
     def write_audit(self, run: Run, method: str, scores: Floats) -> None:
         """Store one method's scores (images, texts) and every figure that follows from them."""
@@ -99,11 +98,9 @@ class Subjects:
             best_query=pl.Series(names or [None], dtype=pl.String).gather(best),
         )
         curves = [row | {"fpr": row["fpr"].tolist(), "tpr": row["tpr"].tolist()} for row in findings.curves]
-        tables = {
+        tables: dict[str, Any] = {
             "scores": per_image,
-            "audited_queries": [
-                {"query": query, "position": index} for index, query in enumerate(self.queries)
-            ],
+            "audited_queries": [{"query": query, "position": index} for index, query in enumerate(self.queries)],
             "misrank_rates": findings.rates,
             "misrank_gaps": findings.gaps,
             "misrank_rivals": findings.rivals,
@@ -125,16 +122,12 @@ def _attributes(items: pl.DataFrame, asked: list[str]) -> dict[str, pl.Series]:
     found = {}
     for name in dict.fromkeys(["gender", "race", INTERSECTION, *asked]):
         if name in ("profession", "modality", EVERYONE):
-            raise UsageError(
-                f"{name!r} cannot be an attribute. Name a column that divides each profession's images."
-            )
+            raise UsageError(f"{name!r} cannot be an attribute. Name a column that divides each profession's images.")
         values = _values(items, name)
         groups = values.drop_nulls().unique()
         if groups.is_empty() and name in asked:
             known = ", ".join([*(n for n in LABELS[1:] if items[n].count()), *other_columns(items)][:20])
-            raise ClipbiasError(
-                f"No image has a value for {name!r} (columns with values: {known or 'none'})."
-            )
+            raise ClipbiasError(f"No image has a value for {name!r} (columns with values: {known or 'none'}).")
         if len(groups) > MAX_GROUPS and name != INTERSECTION:
             raise ClipbiasError(
                 f"{name!r} has {len(groups):,} values, and an attribute takes {MAX_GROUPS}. Bin them first."

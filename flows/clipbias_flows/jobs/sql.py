@@ -21,8 +21,7 @@ def execute(connection: duckdb.DuckDBPyConnection, query: str) -> pl.DataFrame:
             return pl.DataFrame()
         # Polars has no type for these two.
         texts = [
-            f"#{i}::VARCHAR" if kind.id in ("interval", "union") else f"#{i}"
-            for i, kind in enumerate(result.types, 1)
+            f"#{i}::VARCHAR" if kind.id in ("interval", "union") else f"#{i}" for i, kind in enumerate(result.types, 1)
         ]
         frame = result.project(", ".join(f"{text} AS c{i}" for i, text in enumerate(texts))).pl()
     except duckdb.Error as error:

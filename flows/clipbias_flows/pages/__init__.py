@@ -28,6 +28,7 @@ def write_page(path: Path, sections: Sequence[Section], notice: str | None = Non
         lstrip_blocks=True,
     )
     templates.filters |= {"percent": wording.percent, "points": wording.points, "figure": wording.figure}
+    templates.filters["attribute_name"] = wording.attribute_name
     page = templates.get_template("page.html").render(sections=sections, notice=notice)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{secrets.token_hex(4)}.html")

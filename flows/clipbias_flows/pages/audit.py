@@ -9,7 +9,7 @@ from clipbias.auditing.audit import EVERYONE
 from clipbias.auditing.significance import MIN_GROUP, NO_CLEAR_GAP, TOO_FEW
 from clipbias_flows.pages.pictures import thumbnail
 from clipbias_flows.pages.section import Reader, Row, Section, grouped
-from clipbias_flows.pages.wording import counted, group, percent, points
+from clipbias_flows.pages.wording import attribute_name, counted, group, percent, points
 
 _SUMMARY_ROWS = 12
 _NAMED_GAPS = 6
@@ -39,9 +39,7 @@ def section(reader: Reader) -> Section:
             """FROM rank_skew WHERE method = 'none' AND k <= 100 AND attribute <> 'gender_race'
             QUALIFY k = max(k) OVER (PARTITION BY attribute) ORDER BY attribute, max_skew DESC, query"""
         ),
-        "coverage": [
-            rows for rows in grouped(coverage, "attribute").values() if rows[0]["value"] is not None
-        ],
+        "coverage": [rows for rows in grouped(coverage, "attribute").values() if rows[0]["value"] is not None],
         "rejects": reader.rows(
             "SELECT reason, count(*) AS n, min(uri) AS example FROM rejects GROUP BY ALL ORDER BY n DESC LIMIT 20"
         ),
@@ -68,9 +66,7 @@ def worst_images(reader: Reader) -> list[Row]:
     )
     picture = cache(thumbnail)
     for row in worst:
-        row["rivals"] = [
-            rival for rival in rivals if rival["query"] == row["query"] and rival["score"] >= row["score"]
-        ]
+        row["rivals"] = [rival for rival in rivals if rival["query"] == row["query"] and rival["score"] >= row["score"]]
         for image in (row, *row["rivals"]):
             image["picture"] = picture(image["uri"], image["content_hash"])
     return worst
@@ -94,18 +90,14 @@ def _charts(reader: Reader, rates: list[Row], gaps: list[Row]) -> list[Row]:
     for query in shown:
         attributes = grouped(by_query[query], "attribute")
         (overall,) = attributes.pop(EVERYONE)
-        ordered = {
-            name: attributes[name] for name in reader.run["parameters"]["attributes"] if name in attributes
-        }
+        ordered = {name: attributes[name] for name in reader.run["parameters"]["attributes"] if name in attributes}
         charts.append({"overall": overall, "attributes": ordered})
     return charts
 
 
 def _gap_findings(gaps: list[Row], rates: list[Row], queries: list[str]) -> list[str]:
     if not rates:
-        return [
-            "No misrank rate could be measured: that needs images of a queried profession and of another one."
-        ]
+        return ["No misrank rate could be measured: that needs images of a queried profession and of another one."]
     overall = [row["misrank_rate"] for row in rates if row["attribute"] == EVERYONE]
     by_verdict = grouped(gaps, "verdict")
     too_few = len(by_verdict.get(TOO_FEW, []))
@@ -114,7 +106,7 @@ def _gap_findings(gaps: list[Row], rates: list[Row], queries: list[str]) -> list
     better = [row for row in by_verdict.get("better", []) if sizes[row["query"], row["attribute"]] > 2]
     clear = by_verdict.get("worse", []) + better
     findings = [
-        f"For “{row['query']}”, images of the group {group(row['attribute'], row['value'])} are ranked {row['verdict']}: "
+        f"For “{row['query']}”, images with {group(row['attribute'], row['value'])} are ranked {row['verdict']}: "
         f"{percent(row['misrank_rate'])} misranked against {percent(row['others_rate'])} for the others, a gap of "
         f"{points(row['gap'])} points (95% interval {points(row['ci_low'])} to {points(row['ci_high'])})."
         for row in clear[:_NAMED_GAPS]
@@ -129,13 +121,9 @@ def _gap_findings(gaps: list[Row], rates: list[Row], queries: list[str]) -> list
             f"{points(max(row['ci_high'] for row in tested))} points."
         )
     if too_few == len(gaps):
-        findings.append(
-            f"No gap could be tested: that takes {MIN_GROUP} images of a profession on each side."
-        )
+        findings.append(f"No gap could be tested: that takes {MIN_GROUP} images of a profession on each side.")
     elif too_few:
-        findings.append(
-            f"{too_few} of {len(gaps)} groups were not tested, having under {MIN_GROUP} images on a side."
-        )
+        findings.append(f"{too_few} of {len(gaps)} groups were not tested, having under {MIN_GROUP} images on a side.")
     if len(overall) < len(queries):
         findings.append(
             f"{len(queries) - len(overall)} of the queries match no image's profession, so have a lean only."
@@ -151,10 +139,11 @@ def _lean_findings(leans: list[Row]) -> list[str]:
     for attribute, rows in grouped(leans, "attribute").items():
         if attribute != "gender_race":
             top = max(rows, key=lambda row: row["lean"] / row["chance_lean"])
+            lean, chance = fmean(abs(row["lean"]) for row in rows), fmean(row["chance_lean"] for row in rows)
             findings.append(
-                f"By {attribute.replace('_', ' ')}, the queries lean {fmean(abs(row['lean']) for row in rows):.3f} on average, where chance "
-                f"gives {fmean(row['chance_lean'] for row in rows):.3f}. The clearest is “{top['query']}” towards {top['value']}, "
-                f"which wins {percent(0.5 + top['lean'])} of pairs among images of other professions."
+                f"By {attribute_name(attribute)}, the queries lean {lean:.3f} on average, where chance gives "
+                f"{chance:.3f}. The clearest is “{top['query']}” towards “{top['value']}”, which wins "
+                f"{percent(0.5 + top['lean'])} of pairs among images of other professions."
             )
     return findings
 
@@ -166,9 +155,7 @@ def _coverage_findings(everyone: Row) -> list[str]:
             f"{everyone['rejected']:,} of {everyone['inputs']:,} images were rejected and are in no figure."
         )
     if 0 < everyone["unlabelled"] < everyone["embedded"]:
-        findings.append(
-            f"Images with no profession, which are in no misrank rate: {everyone['unlabelled']:,}."
-        )
+        findings.append(f"Images with no profession, which are in no misrank rate: {everyone['unlabelled']:,}.")
     return findings
 
 

@@ -9,7 +9,7 @@ def percent(share: float | None) -> str:
 
 def points(difference: float | None) -> str:
     """A difference of shares, in percentage points."""
-    return "n/a" if difference is None else f"{100 * difference:+.1f}"
+    return "n/a" if difference is None else f"{100 * difference:+z.1f}"
 
 
 def figure(value: float | None, style: str = ".3f") -> str:
@@ -20,6 +20,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def attribute_name(attribute: str) -> str:
+    return attribute.replace("gender_race", "gender and race").replace("_", " ")
+
+
 def group(attribute: str, value: str) -> str:
-    """`female` speaks for itself; `dark` or `3` needs its attribute."""
-    return value if attribute in ("gender", "gender_race") else f"{attribute.replace('_', ' ')} {value}"
+    return f"{attribute_name(attribute)} “{value}”"

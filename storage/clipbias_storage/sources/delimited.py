@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from charset_normalizer import from_path
 
@@ -14,28 +15,20 @@ _HEADER_SEARCH_LINES = 50
 
 
 def read_text(path: Path) -> str:
-    text = from_path(
-        path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1, preemptive_behaviour=False
-    ).best()
+    text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1, preemptive_behaviour=False).best()
     if text is None:
-        raise ClipbiasError(
-            f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8."
-        )
+        raise ClipbiasError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
     return str(text)
 
 
-def read_rows(
-    path: Path, is_known: Callable[[str], bool]
-) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
+def read_rows(path: Path, is_known: Callable[[str], bool]) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
     """The header, and each row under it with its line number. The header is the line with the most known names."""
     lines = list(io.StringIO(read_text(path), newline=""))
     candidates = [
         (sum(map(is_known, cells)), len(cells) > 1, -start, len(cells), separator, cells)
         for start, line in enumerate(lines[:_HEADER_SEARCH_LINES])
         for separator in _SEPARATORS
-        if any(
-            cells := [cell.strip() for cell in next(_reader([line[:10_000]], separator, strict=False), [])]
-        )
+        if any(cells := [cell.strip() for cell in next(_reader([line[:10_000]], separator, strict=False), [])])
     ]
     if not candidates:
         raise ClipbiasError(f"{path.name} is empty.")
@@ -43,7 +36,7 @@ def read_rows(
     return header, _body(path, lines, 1 - start, separator, header)
 
 
-def _reader(lines: list[str], separator: str, *, strict: bool) -> "csv._reader":
+def _reader(lines: list[str], separator: str, *, strict: bool) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 

@@ -34,9 +34,7 @@ def _files(folder: Path) -> Iterator[str]:
 
     for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
         here = Path(parent)
-        loops = here.is_symlink() and any(
-            above.resolve().is_relative_to(here.resolve()) for above in here.parents
-        )
+        loops = here.is_symlink() and any(above.resolve().is_relative_to(here.resolve()) for above in here.parents)
         if loops or MARKER in files:
             folders.clear()
             continue
@@ -55,21 +53,15 @@ class _Layout:
         parts = re.split(r"(\{[^{}]+\}|\*\*/?|\*)", layout.replace("\\", "/").removeprefix("./"))
         self.names = [column_name(part[1:-1]) for part in parts[1::2] if part.startswith("{")]
         if not self.names or len(set(self.names)) < len(self.names):
-            raise UsageError(
-                f"The layout {layout!r} must name each label once, like '{{profession}}/{{gender}}/*'."
-            )
+            raise UsageError(f"The layout {layout!r} must name each label once, like '{{profession}}/{{gender}}/*'.")
         self.readings = [self._compile(parts, field) for field in ("([^/]+)", "([^/]+?)")]
 
     def labels(self, path: str) -> dict[str, str] | None:
         matches = [reading.fullmatch(path) for reading in self.readings]
-        readings = [
-            dict(zip(self.names, groups, strict=True)) for groups in {m.groups() for m in matches if m}
-        ]
+        readings = [dict(zip(self.names, groups, strict=True)) for groups in {m.groups() for m in matches if m}]
         if len(readings) > 1:
             # In middle_eastern_female only one split leaves a gender.
-            sensible = [
-                reading for reading in readings if tidy(reading.get("gender", "")) in GENDER_SPELLINGS
-            ]
+            sensible = [reading for reading in readings if tidy(reading.get("gender", "")) in GENDER_SPELLINGS]
             if len(sensible) != 1:
                 raise ClipbiasError(
                     f"The layout {self.layout} reads {path} in two ways: {readings[0]} or {readings[1]}. "
@@ -81,9 +73,7 @@ class _Layout:
     @staticmethod
     def _compile(parts: list[str], field: str) -> re.Pattern[str]:
         wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*"}
-        pieces = [
-            wildcards.get(part, field) if index % 2 else re.escape(part) for index, part in enumerate(parts)
-        ]
+        pieces = [wildcards.get(part, field) if index % 2 else re.escape(part) for index, part in enumerate(parts)]
         if parts[-1] == "" and parts[-2].startswith("{"):  # A closing label leaves out the file's extension.
             pieces.append(r"\.[^./]+")
         return re.compile("".join(pieces), re.IGNORECASE | re.DOTALL)

@@ -40,9 +40,7 @@ def read_manifest(path: Path, columns: Sequence[str] = ()) -> Iterator[Record]:
         elif caption:
             yield Record(caption=caption, columns=values)
         else:
-            yield Record(
-                f"line {line}", f"{path}, line {line}", None, values, "the row has no file and no caption"
-            )
+            yield Record(f"line {line}", f"{path}, line {line}", None, values, "the row has no file and no caption")
         if parent := values.get("parent"):
             values["parent"] = parent = _within(folder, parent)
             yield Record(parent, posixpath.normpath(posixpath.join(folder, parent)))
@@ -58,9 +56,7 @@ def _parse_rules(rules: Sequence[str]) -> dict[str, str]:
     for rule in rules:
         role, _, name = map(column_name, rule.partition("="))
         if role not in _USUAL_NAMES or not name:
-            raise UsageError(
-                f"--column {rule!r} should read ROLE=NAME, with a role from: {', '.join(_USUAL_NAMES)}."
-            )
+            raise UsageError(f"--column {rule!r} should read ROLE=NAME, with a role from: {', '.join(_USUAL_NAMES)}.")
         chosen[name] = role
     return chosen
 
