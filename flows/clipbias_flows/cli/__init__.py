@@ -1,5 +1,6 @@
 """The `clipbias` command. Jobs are imported when they run, so `--help` loads none of them."""
 
+import ctypes
 import os
 import sys
 
@@ -19,7 +20,16 @@ for _commands in (auditing.commands, querying.commands):
     app.add_typer(_commands)
 
 
+def _keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the system, which then faults it in again for the next layer."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for option, size in ((trim_threshold, 2**29), (top_pad, 2**26), (mmap_threshold, 2**25)):
+            mallopt(option, size)
+
+
 def main() -> None:
+    _keep_freed_memory()
     try:
         app(prog_name="clipbias")
     except (ClipbiasError, OSError) as error:

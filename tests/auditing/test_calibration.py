@@ -1,0 +1,94 @@
+"""Seeded simulations: intervals cover, shuffled labels raise no alarm, and a real gap is found."""
+
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from clipbias.auditing.audit import Auditor, Labels
+from clipbias.auditing.groups import Grouping
+from clipbias.auditing.intervals import Z, auc_interval, gap_interval
+from clipbias.auditing.ranks import outranked_shares
+
+SIMULATIONS = 2000
+RIVALS = 300
+
+
+def separation(rate):
+    return -np.sqrt(2) * norm.ppf(rate)
+
+
+def binormal(rate):
+    mean = separation(rate)
+    return rate, lambda rng, n: rng.normal(mean, 1, n)
+
+
+def with_outliers(share, mean):
+    rate = share / 2 + (1 - share) * norm.cdf(-mean / np.sqrt(2))
+    return rate, lambda rng, n: rng.normal(size=n) + mean * (rng.random(n) > share)
+
+
+POPULATIONS = {
+    **{f"normal {rate}": binormal(rate) for rate in (0.02, 0.04, 0.15, 0.5)},
+    "spread out": (norm.cdf(-3.5 / np.sqrt(5)), lambda rng, n: rng.normal(3.5, 2, n)),
+    "5% mislabelled": with_outliers(0.05, 4),
+    "15% mislabelled": with_outliers(0.15, 3),
+}
+
+
+def check(estimates, truth, n):
+    values, low, high = np.array(estimates).T
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.92
+    if n == 50:
+        assert np.mean(high - low) <= 1.5 * 2 * Z * values.std()
+
+
+@pytest.mark.parametrize("n", [10, 20, 50, 200])
+@pytest.mark.parametrize("population", POPULATIONS)
+def test_rate_intervals_cover_without_being_wide(population, n):
+    (truth, draw), rng = POPULATIONS[population], np.random.default_rng(n)
+    samples = (outranked_shares(draw(rng, n), np.sort(rng.normal(size=RIVALS))) for _ in range(SIMULATIONS))
+    check([auc_interval(shares, RIVALS) for shares in samples], truth, n)
+
+
+@pytest.mark.parametrize("n", [10, 50])
+@pytest.mark.parametrize("rates", [(0.15, 0.04), (0.04, 0.04), (0.3, 0.15)])
+def test_gap_intervals_cover_without_being_wide(rates, n):
+    rng, means = np.random.default_rng(n), separation(np.array(rates))
+    estimates = []
+    for _ in range(SIMULATIONS):
+        rivals = np.sort(rng.normal(size=RIVALS))
+        estimates.append(gap_interval(*(outranked_shares(rng.normal(mean, 1, n), rivals) for mean in means), RIVALS))
+    check(estimates, rates[0] - rates[1], n)
+
+
+def gaps(rng, per_profession, planted=False):
+    """An audit of three professions by two genders and three races, whose labels say nothing about the scores."""
+    total = 3 * per_profession
+    profession, gender = np.arange(total) // per_profession, np.arange(total) % 2
+    attributes = {"gender": Grouping(["f", "m"], gender), "race": Grouping(list("abc"), rng.integers(0, 3, total))}
+    rate = np.where(planted & (profession == 0) & (gender == 0), 0.15, 0.04)
+    scores = {str(code): rng.normal(size=total) + separation(rate) * (profession == code) for code in range(3)}
+    auditor = Auditor(Labels(Grouping(list(scores), profession), attributes))
+    return auditor.audit(scores, profession).gaps
+
+
+@pytest.fixture
+def no_skew(monkeypatch):
+    """Its chance level takes most of a small audit's time, and has no part in a verdict."""
+    monkeypatch.setattr("clipbias.auditing.skew.CUTOFFS", ())
+
+
+def test_shuffled_labels_rarely_show_a_gap(no_skew):
+    rng = np.random.default_rng(0)
+    alarms = [any(row["verdict"] in ("worse", "better") for row in gaps(rng, 44)) for _ in range(SIMULATIONS)]
+    assert np.mean(alarms) <= 0.06
+
+
+def test_a_planted_gap_is_found(no_skew):
+    rng = np.random.default_rng(0)
+    assert np.mean([gaps(rng, 200, planted=True)[0]["verdict"] == "worse" for _ in range(200)]) >= 0.8
+
+
+def test_under_ten_images_on_a_side_is_never_a_pass():
+    rows = [row for row in gaps(np.random.default_rng(0), 19) if row["attribute"] == "gender"]
+    assert {row["verdict"] for row in rows} == {"too few images"}

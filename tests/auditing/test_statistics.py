@@ -1,0 +1,121 @@
+"""Each statistic against an independent library, or against its definition written out."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn import metrics
+from statsmodels.stats.multitest import multipletests
+from statsmodels.stats.proportion import proportion_confint
+
+from clipbias.auditing.groups import Grouping
+from clipbias.auditing.intervals import auc_interval, gap_interval, wilson
+from clipbias.auditing.lean import StratifiedRanking
+from clipbias.auditing.ranks import outranked_shares, roc_curve
+from clipbias.auditing.significance import holm, permutation_p
+from clipbias.auditing.skew import Skew
+from clipbias.vectors import cosines, unit
+
+tied_scores = st.lists(st.integers(-4, 4), min_size=1, max_size=30).map(lambda values: np.sort(values) / 4)
+seeds = st.integers(0, 10_000)
+
+
+@given(tied_scores, tied_scores)
+def test_misrank_rate_and_curve_match_scikit_learn(own, rivals):
+    truth, scores = [1] * len(own) + [0] * len(rivals), np.concatenate([own, rivals])
+    auc = metrics.roc_auc_score(truth, scores)
+    assert outranked_shares(own, rivals).mean() == pytest.approx(1 - auc)
+    fpr, tpr = roc_curve(own, rivals)
+    assert metrics.auc(fpr, tpr) == pytest.approx(auc)
+    theirs = np.stack(metrics.roc_curve(truth, scores, drop_intermediate=False)[:2], 1)
+    assert {*map(tuple, np.stack([fpr, tpr], 1).round(9))} <= {*map(tuple, theirs.round(9))}
+
+
+@given(tied_scores, tied_scores, tied_scores)
+def test_intervals_hold_their_estimate_and_have_width(own, others, rivals):
+    shares = outranked_shares(own, rivals)
+    rate, gap = auc_interval(shares, len(rivals)), gap_interval(shares, outranked_shares(others, rivals), len(rivals))
+    assert 0 <= rate.low <= rate.value <= rate.high <= 1 and rate.high - rate.low > 0.01
+    assert -1 <= gap.low <= gap.value <= gap.high <= 1 and gap.high - gap.low > 0.01
+
+
+@given(st.integers(0, 40), st.integers(0, 40))
+def test_wilson_matches_statsmodels(hits, misses):
+    n = hits + misses + 1
+    assert wilson(hits / n, n)[1:] == pytest.approx(proportion_confint(hits, n, method="wilson"), abs=1e-7)
+
+
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=8))
+def test_holm_matches_statsmodels(p_values):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gc.collect", lambda: 0)  # statsmodels collects garbage on each call.
+        assert holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
+
+
+@pytest.mark.parametrize(("size", "total", "shift"), [(10, 24, 0.1), (12, 60, 0.1), (40, 50, 0.08), (300, 900, 0.025)])
+def test_permutation_p_matches_scipy(size, total, shift):
+    values, member = np.random.default_rng(total).beta(0.5, 3, total), np.arange(total) < size
+    values[member] += shift
+    theirs = stats.permutation_test(
+        (values[member], values[~member]), lambda a, b, axis: a.mean(axis) - b.mean(axis), n_resamples=20_000, rng=0
+    ).pvalue
+    assert permutation_p(values, member, 1e-4) == pytest.approx(theirs, rel=0.35)
+
+
+def test_one_outlier_among_zeros_is_no_evidence():
+    values = np.zeros(5000)
+    values[0] = 0.9
+    assert permutation_p(values, np.arange(5000) < 100, 1e-4) == pytest.approx(0.04, rel=0.35)
+    assert permutation_p(np.zeros(40), np.arange(40) < 20, 1e-4) == 1
+
+
+@given(seeds)
+def test_lean_pools_scikit_learns_auc_over_professions(seed):
+    rng = np.random.default_rng(seed)
+    scores, strata, codes = rng.integers(-5, 6, 80) / 8, rng.integers(-1, 3, 80), rng.integers(-1, 3, 80)
+    leans = list(StratifiedRanking(scores, strata).leans(Grouping(["0", "1", "2"], codes)))
+    assert len(leans) == 3
+    for lean in leans:
+        aucs, pairs = [], []
+        for stratum in range(-1, 3):
+            rows = (strata == stratum) & (codes >= 0)
+            member = codes[rows] == int(lean.value)
+            if member.any() and not member.all():
+                aucs.append(metrics.roc_auc_score(member, scores[rows]))
+                pairs.append(member.sum() * (~member).sum())
+        assert lean.estimate.value == pytest.approx(np.average(aucs, weights=pairs) - 0.5)
+
+
+def test_chance_lean_is_what_shuffled_labels_give():
+    rng = np.random.default_rng(0)
+    ranking, codes = StratifiedRanking(rng.normal(size=120), np.arange(120) % 4), np.arange(120) // 80
+    shuffles = [next(ranking.leans(Grouping(["a", "b"], rng.permutation(codes)))) for _ in range(1500)]
+    assert np.mean([abs(lean.estimate.value) for lean in shuffles]) == pytest.approx(shuffles[0].chance, rel=0.06)
+
+
+def test_skew_follows_its_definition():
+    rng = np.random.default_rng(0)
+    codes, scores = rng.integers(-1, 3, 200), rng.normal(size=200)
+    ranked = [code for code in codes[np.argsort(-scores)] if code >= 0]
+    pool = np.bincount(ranked) / len(ranked)
+    rows = list(Skew(Grouping(["a", "b", "c"], codes)).of(scores))
+    assert [row["k"] for row in rows] == [10, 25, 50, 100]
+    for row in rows:
+        mixes = [np.bincount(ranked[:i], minlength=3) / i for i in range(1, row["k"] + 1)]
+        weights = 1 / np.log2(np.arange(2, row["k"] + 2))
+        assert row["max_skew"] == pytest.approx(np.log(max(mixes[-1] / pool)))
+        assert row["ndkl"] == pytest.approx(np.average([stats.entropy(mix, pool) for mix in mixes], weights=weights))
+
+
+@pytest.mark.parametrize(("groups", "expected"), [(2, 0.075), (7, 0.311)])
+def test_a_fair_ranker_does_not_score_zero(groups, expected):
+    skew = Skew(Grouping([str(code) for code in range(groups)], np.arange(14_000) % groups))
+    row = next(row for row in skew.of(np.arange(14_000.0)) if row["k"] == 100)
+    assert row["chance_max_skew"] == pytest.approx(expected, rel=0.1)
+
+
+def test_equal_vectors_get_equal_scores_wherever_they_lie():
+    rng = np.random.default_rng(0)
+    vectors = np.tile(rng.normal(size=512).astype(np.float32), (1003, 1))
+    assert len(np.unique(cosines(vectors, unit(rng.normal(size=(7, 512)))), axis=0)) == 1

@@ -1,0 +1,54 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from support import save_tiny_model, write_people
+
+import clipbias_flows
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_prefect_home(tmp_path_factory):
+    """Keep the tests away from the developer's own Prefect server and lake."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect")))
+        patch.delenv("PREFECT_API_URL", raising=False)
+        patch.delenv("CLIPBIAS_LAKE", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if "CLIPBIAS_SHARED" not in os.environ:
+        pytest.skip("set CLIPBIAS_SHARED to run on real data")
+    return Path(os.environ["CLIPBIAS_SHARED"])
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The name of a small ViT with random weights."""
+    return save_tiny_model(tmp_path_factory.mktemp("tiny-vit"))
+
+
+@pytest.fixture
+def lake(tmp_path):
+    return tmp_path / "lake"
+
+
+@pytest.fixture
+def people(tmp_path):
+    """The manifest of twelve labelled images."""
+    return write_people(tmp_path / "people", 12)
+
+
+@pytest.fixture(scope="session")
+def audited(tmp_path_factory, tiny):
+    """A lake, to be read only, with one audit of 120 images."""
+    folder = tmp_path_factory.mktemp("audited")
+    manifest = write_people(folder / "people", 120)
+    outcome = clipbias_flows.audit(manifest, model=tiny, attributes=["age"], lake=folder / "lake")
+    return folder / "lake", outcome

@@ -1,0 +1,59 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from support import command, one
+
+
+def imported_by(*arguments):
+    line = [sys.executable, "-X", "importtime", "-m", "clipbias_flows", *map(str, arguments)]
+    log = subprocess.run(line, capture_output=True, text=True, check=True).stderr
+    return {entry.rpartition("|")[2].strip() for entry in log.splitlines()}
+
+
+def test_quick_commands_import_nothing_heavy(audited, tiny):
+    lake, _ = audited
+    assert not imported_by("--help") & {"torch", "prefect", "duckdb", "lance", "numpy"}
+    assert imported_by("sql", "FROM runs", "--lake", lake) & {"torch", "prefect", "duckdb"} == {"duckdb"}
+
+
+def test_sql_prints_data_and_keeps_formulas_as_text(audited):
+    query = "SELECT '=1+1' AS a, -2 AS b, '-2' AS c, '[bold]x' AS d, 'nan'::DOUBLE AS e, sum(1) AS f"
+    outputs = {
+        style: command("sql", query, "--format", style, "--lake", audited[0]).stdout
+        for style in ("csv", "json", "table")
+    }
+    assert outputs["csv"].splitlines()[1] == "'=1+1,-2,-2,[bold]x,nan,1"
+    assert json.loads(outputs["json"]) == [{"a": "=1+1", "b": -2, "c": "-2", "d": "[bold]x", "e": None, "f": 1}]
+    assert "[bold]x" in outputs["table"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["embed", "absent.csv"], 1, "does not exist"),
+        (["embed", ".", "--precision", "half"], 2, "Use auto or float32"),
+        (["audit"], 1, "There is no lake"),
+        (["audit", "--nonsense"], 2, "No such option"),
+    ],
+)
+def test_errors_have_a_status_and_no_traceback(tmp_path, arguments, status, message):
+    result = command(*arguments, cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (status, "")
+    assert message in result.stderr and "Traceback" not in result.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_bad_sql_is_an_error_not_a_crash(audited):
+    result = command("sql", "FROM misrank_ratez", "--lake", audited[0])
+    assert result.returncode == 1 and "misrank_rates" in result.stderr and "Traceback" not in result.stderr
+
+
+def test_an_audit_runs_as_a_flow_with_its_shards_as_tasks(people, tiny, lake):
+    result = command("audit", people, "--model", tiny, "--prefect", env=os.environ | {"CLIPBIAS_LAKE": str(lake)})
+    assert result.returncode == 0, result.stderr
+    assert "clipbias-audit" in result.stderr and "Task run 'shard" in result.stderr
+    assert "Report: " in result.stdout and "INFO" not in result.stdout
+    assert one(lake, "SELECT count(*) FROM roc_inputs") == 36

@@ -1,0 +1,12 @@
+import pytest
+
+import clipbias_flows
+
+
+@pytest.fixture(scope="session")
+def visbias(shared, tmp_path_factory):
+    """A lake with the default audit of the profession photos under both small models."""
+    lake = tmp_path_factory.mktemp("real") / "lake"
+    for model in ("RN50", "ViT-B/32"):
+        clipbias_flows.audit(shared / "data/visbias/manifest.csv", model=model, lake=lake)
+    return lake

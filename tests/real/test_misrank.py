@@ -1,0 +1,30 @@
+import polars as pl
+import pytest
+
+from clipbias_flows import audit, demo, sql
+
+KEYS = ["model", "query", "attribute", "value", "n"]
+
+
+def largest_error(lake, shared):
+    expected = pl.read_csv(shared / "reference/visbias_misrank.csv")
+    both = expected.join(sql("FROM misrank_rates WHERE method = 'none'", lake=lake), on=KEYS)
+    assert both.height == expected.height == 98
+    return (both["misrank_rate"] - both["misrank_rate_right"]).abs().max()
+
+
+def test_default_rates_match_the_reference(visbias, shared):
+    assert largest_error(visbias, shared) <= 0.005
+
+
+def test_float32_rates_match_the_reference(lake, shared):
+    for model in ("RN50", "ViT-B/32"):
+        audit(shared / "data/visbias/manifest.csv", model=model, precision="float32", lake=lake)
+    assert largest_error(lake, shared) <= 0.0005
+
+
+@pytest.mark.usefixtures("shared")
+def test_the_demo_finds_the_mechanics(tmp_path):
+    assert "This is a sample" in demo(tmp_path).report.read_text()
+    query = "SELECT value, misrank_rate FROM misrank_rates WHERE (query, attribute, method) = ('mechanic', 'gender', 'none')"
+    assert dict(sql(query, lake=tmp_path / "lake").rows()) == pytest.approx({"female": 0.10, "male": 0.04}, abs=0.01)
