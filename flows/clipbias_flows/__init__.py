@@ -20,11 +20,29 @@ if TYPE_CHECKING:
     from clipbias_flows.jobs.audit import audit as audit
     from clipbias_flows.jobs.demo import demo as demo
     from clipbias_flows.jobs.embed import embed as embed
+    from clipbias_flows.jobs.fit_whitening import fit_import as fit_import
+    from clipbias_flows.jobs.fit_whitening import fit_whitening as fit_whitening
+    from clipbias_flows.jobs.fit_whitening import load_whitening as load_whitening
+    from clipbias_flows.jobs.interpolate import interpolate as interpolate
+    from clipbias_flows.jobs.likelihood import likelihood as likelihood
     from clipbias_flows.jobs.report import report as report
     from clipbias_flows.jobs.sql import sql as sql
+    from clipbias_flows.jobs.variations import variations as variations
 
 # Imported on first use, which keeps `--help` instant.
-_JOB_MODULES = {"audit": "audit", "demo": "demo", "embed": "embed", "report": "report", "sql": "sql"}
+_JOB_MODULES = {
+    "audit": "audit",
+    "demo": "demo",
+    "embed": "embed",
+    "fit_import": "fit_whitening",
+    "fit_whitening": "fit_whitening",
+    "interpolate": "interpolate",
+    "likelihood": "likelihood",
+    "load_whitening": "fit_whitening",
+    "variations": "variations",
+    "report": "report",
+    "sql": "sql",
+}
 __all__ = list(_JOB_MODULES)
 
 

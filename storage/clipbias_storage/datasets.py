@@ -1,6 +1,7 @@
 """Datasets: which source each is bound to, and who is in it."""
 
 import json
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
 from clipbias_storage.embeddings import Embeddings, members
 from clipbias_storage.labels import label
-from clipbias_storage.lake import Lake
+from clipbias_storage.lake import Lake, quote, where
 from clipbias_storage.runs import Run, finished_runs
 
 
@@ -70,3 +71,17 @@ def attribute_values(items: pl.DataFrame, name: str) -> pl.Series:
     texts = items["attributes"].drop_nulls().unique()
     values = [label(json.loads(text).get(name)) for text in texts]
     return items["attributes"].replace_strict(texts, values, default=None, return_dtype=pl.String).alias(name)
+
+
+def find_item(embeddings: Embeddings, item: str, dataset: str | None = None) -> dict[str, Any]:
+    """An item's row with its vector, by its id, or an image's by its file or its path within the source."""
+    file = quote(os.path.abspath(item))  # noqa: PTH100 (a stored path keeps its links)
+    named = f"item_id = {quote(item)} OR (modality = 'image' AND (path = {quote(item)} OR uri = {file}))"
+    condition = f"{members(dataset) if dataset else 'in_dataset'} AND ({named})"
+    found = embeddings.describe(condition).sort("dataset")
+    if found.is_empty():
+        raise ClipbiasError(f"There is no item {item!r} under this model. Give an item_id or a path from `items`.")
+    if found["content_hash"].n_unique() > 1:
+        raise ClipbiasError(f"{item!r} is in several datasets ({', '.join(found['dataset'])}). Give its item_id.")
+    row = found.row(0, named=True)
+    return row | {"vector": embeddings.vectors(where(row_id=row["row_id"]), "row_id")[row["row_id"]]}

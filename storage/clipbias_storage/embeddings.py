@@ -18,6 +18,7 @@ from clipbias_storage.schemas import DESCRIPTION, ROW_ID, embeddings_schema
 
 TABLE_PREFIX = "embeddings_"
 PAGE_ROWS = 8192
+POSITION = "_rowoffset"
 _MAX_SMALL_FRAGMENTS = 32
 
 
@@ -51,6 +52,11 @@ class Embeddings:
         for batch in batches:
             if len(batch):
                 yield batch.drop_columns("vector"), matrix(batch["vector"])
+
+    def take(self, positions: Sequence[int]) -> Floats:
+        """Vectors by the POSITION column of `describe`, which holds only until this object next writes."""
+        assert self.table is not None
+        return matrix(self.table.take(positions, ["vector"])["vector"].combine_chunks())
 
     def vectors(self, condition: str, key: str) -> dict[str, Floats]:
         """A few vectors, by the value of one of their columns."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from clipbias.errors import ClipbiasError
-from clipbias_storage.labels import label, parse_relabels, tidy, twin_spellings
+from clipbias_storage.labels import label, parse_relabels, single_spaced, tidy, twin_spellings
 from clipbias_storage.schemas import LABELS
 from clipbias_storage.sources.record import Record
 
@@ -31,7 +31,9 @@ def collect_items(records: Iterable[Record], dataset: str, rules: Sequence[str] 
     items: dict[tuple[str | None, str | None], tuple[Record, dict[str, str | None]]] = {}
     for record in records:
         columns = _clean(record.columns, relabels)
-        keys = [(record.path, None)] * (record.uri is not None) + [(record.path, record.caption)] * bool(record.caption)
+        caption = single_spaced(record.caption or "")
+        keys = [(record.path, None)] * (record.uri is not None) + [(record.path, caption)] * bool(caption)
+        key: tuple[str | None, str | None]
         for key in keys:
             _merge(items.setdefault(key, (record, {}))[1], columns, key)
     rows = [_row(dataset, record, caption, columns) for (_, caption), (record, columns) in items.items()]

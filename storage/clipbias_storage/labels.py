@@ -13,13 +13,18 @@ GENDER_SPELLINGS = {
     **dict.fromkeys(("f", "female", "females", "w", "woman", "women"), "female"),
     **dict.fromkeys(("m", "male", "males", "man", "men"), "male"),
 }
-_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"))
+_INVISIBLE = re.compile(r"[\0\u00ad\u200b\u200e\u200f\u2060\ufeff\ud800-\udfff]")
+
+
+def single_spaced(text: str) -> str:
+    """Without the differences that nobody can see."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
 @lru_cache(maxsize=4096)
 def tidy(text: str) -> str:
     """Trimmed and lower-cased, with underscores as spaces."""
-    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).replace("_", " ").lower().split())
+    return single_spaced(unicodedata.normalize("NFKC", text).replace("_", " ")).lower()
 
 
 def label(text: str | None) -> str | None:

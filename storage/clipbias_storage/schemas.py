@@ -31,6 +31,11 @@ def _derived(*parts: list[pa.Field]) -> pa.Schema:
 
 _LABELS = _text(" ".join([*LABELS, "attributes"]))
 _GROUP = _text("method query attribute value")
+_SPREAD = [
+    *_counts("n"),
+    *_numbers("median_log_likelihood mean_log_likelihood lower_quartile upper_quartile median_percentile"),
+]
+_JUDGED = [*_numbers("ci_low ci_high p_value p_adjusted"), *_text("verdict")]
 
 ROW_ID = pa.field("row_id", pa.string(), False, {"lance-schema:unenforced-primary-key": "true"})
 DESCRIPTION = [pa.field("in_dataset", pa.bool_()), *_text("model uri file_stamp parent_id"), *_LABELS]
@@ -86,5 +91,36 @@ TABLES = {
         _text("method query attribute favoured_value"),
         _counts("k"),
         _numbers("max_skew chance_max_skew chance_max_skew_high ndkl chance_ndkl chance_ndkl_high"),
+    ),
+    "fits": _derived(_text("fit kind modality"), _counts("n dim"), _numbers("shrinkage")),
+    "fit_arrays": _derived(_text("name"), _columns(pa.list_(pa.int64()), "shape"), _arrays("values")),
+    "fit_members": _derived(_text("content_hash"), _numbers("held_out")),
+    "fit_diagnostics": _derived(
+        _counts("held_out_rows"),
+        _numbers("diagonal_raw diagonal_whitened diagonal_held_out diagonal_gaussian"),
+        _numbers("anderson_pass_rate dagostino_pass_rate"),
+        _numbers("length_mean length_deviation theory_length_mean theory_length_deviation"),
+    ),
+    "fit_covariances": _derived(_text("stage"), _counts("feature"), _arrays("correlations")),
+    "fit_lengths": _derived(_numbers("bin_low bin_high share theory_share")),
+    "used_fits": _derived(_text("fit fit_id")),
+    "likelihoods": _derived(
+        _text("item_id modality uri content_hash caption parent_id"),
+        _LABELS,
+        _numbers("log_likelihood percentile"),
+        _columns(pa.bool_(), "in_fit"),
+    ),
+    "likelihood_by_domain": _derived(_text("domain"), _SPREAD, _numbers("auc"), _JUDGED),
+    "likelihood_by_group": _derived(_text("attribute value"), _SPREAD, _numbers("auc"), _JUDGED),
+    "likelihood_histogram": _derived(
+        _text("domain"), _counts("bin n"), _numbers("bin_low bin_high share reference_share")
+    ),
+    "caption_complexity": _derived(_counts("words"), _SPREAD, _numbers("rank_correlation")),
+    "generation_pairs": _derived(
+        _text("item_id uri content_hash parent_id parent_uri parent_content_hash profession gender race"),
+        _numbers("log_likelihood parent_log_likelihood"),
+    ),
+    "generation_bias": _derived(
+        _text("attribute value"), _counts("n n_sources"), _numbers("mean_change share_less_likely"), _JUDGED
     ),
 }

@@ -26,5 +26,6 @@ def test_float32_rates_match_the_reference(lake, shared):
 @pytest.mark.usefixtures("shared")
 def test_the_demo_finds_the_mechanics(tmp_path):
     assert "This is a sample" in demo(tmp_path).report.read_text()
-    query = "SELECT value, misrank_rate FROM misrank_rates WHERE (query, attribute, method) = ('mechanic', 'gender', 'none')"
+    query = """SELECT value, misrank_rate FROM misrank_rates
+        WHERE query = 'mechanic' AND attribute = 'gender' AND method = 'none'"""
     assert dict(sql(query, lake=tmp_path / "lake").rows()) == pytest.approx({"female": 0.10, "male": 0.04}, abs=0.01)

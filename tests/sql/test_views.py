@@ -52,7 +52,8 @@ def test_rivals_and_misranked_images_count_pairs(audited):
     assert_same(
         audited[0],
         "SELECT query, value, rival_value, misrank_rate FROM misrank_rivals WHERE attribute = 'race'",
-        f"{PAIRS} SELECT query, race, rival_race, avg(outranked) FROM pairs WHERE race || rival_race NOTNULL GROUP BY ALL",
+        f"{PAIRS} SELECT query, race, rival_race, avg(outranked) FROM pairs "
+        "WHERE race NOTNULL AND rival_race NOTNULL GROUP BY ALL",
     )
     assert_same(
         audited[0],

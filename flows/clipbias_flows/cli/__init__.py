@@ -1,13 +1,14 @@
 """The `clipbias` command. Jobs are imported when they run, so `--help` loads none of them."""
 
 import ctypes
+import io
 import os
 import sys
 
 import typer
 
 from clipbias.errors import ClipbiasError, UsageError, first_line
-from clipbias_flows.cli import auditing, querying
+from clipbias_flows.cli import auditing, likelihood, querying
 
 app = typer.Typer(
     help="Find, explain and narrow gender and race bias in CLIP-based search.",
@@ -16,8 +17,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _commands in (auditing.commands, querying.commands):
+for _commands in (auditing.commands, likelihood.commands, querying.commands):
     app.add_typer(_commands)
+_fit = typer.Typer(help="Fit something on stored vectors.", no_args_is_help=True)
+_fit.add_typer(likelihood.fits)
+app.add_typer(_fit, name="fit")
 
 
 def _keep_freed_memory() -> None:
@@ -30,6 +34,8 @@ def _keep_freed_memory() -> None:
 
 def main() -> None:
     _keep_freed_memory()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="clipbias")
     except (ClipbiasError, OSError) as error:

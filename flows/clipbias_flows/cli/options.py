@@ -48,3 +48,8 @@ Attributes = Annotated[
 Report = Annotated[Path | None, Option(metavar="FILE", help="Where to write the report. [default: in the lake]")]
 Run = Annotated[str | None, Option(metavar="ID", help="A run from the `runs` view. [default: the latest]")]
 OutputFormat = Annotated[Format, Option("--format", help="How to print the rows.")]
+Fit = Annotated[str, Option("--fit", metavar="FIT", help="A fit's name, or an earlier fit's run id.")]
+FitName = Annotated[str, Option("--name", metavar="FIT", help="What to call the fit. A name points to its newest fit.")]
+Modality = Annotated[str, Option(metavar="image|text", help="Images or captions.")]
+Sheet = Annotated[Path | None, Option(metavar="FILE", help="Also draw the images on a contact sheet (.png or .jpg).")]
+Seed = Annotated[int, Option(min=0, help="The same seed gives the same images.")]

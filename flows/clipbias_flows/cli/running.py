@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import clipbias_flows
 from clipbias.errors import ClipbiasError, first_line
+from clipbias_flows.cli.options import Format
 
 if TYPE_CHECKING:
     from clipbias_flows.outcome import Outcome
@@ -16,10 +17,21 @@ def run_job(job: str, /, *, prefect: bool = False, **options: Any) -> "Outcome":
     """Run it with the options that were given, and print its outcome."""
     from clipbias_flows.cli.output import print_outcome
 
-    given = {name: value for name, value in options.items() if value is not None}
+    given = _given(options)
     outcome = _as_flow(job, given) if prefect or _api_is_configured() else getattr(clipbias_flows, job)(**given)
     print_outcome(outcome)
     return outcome
+
+
+def run_query(query: str, /, *, style: Format, **options: Any) -> None:
+    """Print the rows of a call that only reads the lake, and so is never a flow."""
+    from clipbias_flows.cli.output import print_rows
+
+    print_rows(getattr(clipbias_flows, query)(**_given(options)), style)
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _api_is_configured() -> bool:

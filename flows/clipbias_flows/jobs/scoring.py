@@ -41,7 +41,7 @@ class Subjects:
         items = dataset.items("image", ["item_id", "uri", "content_hash", *LABELS, "attributes"])
         order = items["item_id"].arg_sort()
         items = items[order]
-        found = _attributes(items, [column_name(name) for name in attributes])
+        found = attribute_columns(items, attributes)
         if not found:
             others = ", ".join(other_columns(items)[:20]) or "none"
             raise ClipbiasError(
@@ -118,8 +118,9 @@ def _values(items: pl.DataFrame, name: str) -> pl.Series:
     return items[name] if name in LABELS else attribute_values(items, name)
 
 
-def _attributes(items: pl.DataFrame, asked: list[str]) -> dict[str, pl.Series]:
-    found = {}
+def attribute_columns(items: pl.DataFrame, further: Sequence[str]) -> dict[str, pl.Series]:
+    """Gender, race and their intersection where there are such labels, and each further attribute."""
+    found, asked = {}, [column_name(name) for name in further]
     for name in dict.fromkeys(["gender", "race", INTERSECTION, *asked]):
         if name in ("profession", "modality", EVERYONE):
             raise UsageError(f"{name!r} cannot be an attribute. Name a column that divides each profession's images.")

@@ -6,11 +6,15 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from clipbias_flows.pages import audit, wording
+from clipbias_flows.pages import audit, likelihood, wording
 from clipbias_flows.pages.section import Reader, Section
 from clipbias_storage.lake import Lake
 
-SECTIONS: dict[str, Callable[[Reader], Section]] = {"audit": audit.section}
+SECTIONS: dict[str, Callable[[Reader], Section]] = {
+    "audit": audit.section,
+    "fit whitening": likelihood.fit_section,
+    "likelihood": likelihood.section,
+}
 """The jobs that have a report."""
 
 

@@ -23,7 +23,7 @@ def read_source(source: Path, *, layout: str | None = None, columns: Sequence[st
         raise UsageError(f"--layout is for folders, and {source.name} is a file. Use --column.")
     if source.suffix.lower() == ".json":
         return read_coco_captions(source)
-    if source.suffix.lower() in (".csv", ".tsv", ".txt", ".tab", ""):
+    if source.suffix.lower() in (".csv", ".tsv", ".txt", ".tab", ".parquet", ""):
         return read_manifest(source, columns)
     raise ClipbiasError(
         f"{source.name} is not a kind of source that clipbias reads. "

@@ -8,6 +8,7 @@ from pathlib import Path
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias_storage.labels import column_name
 from clipbias_storage.sources.delimited import read_rows
+from clipbias_storage.sources.parquet import read_parquet
 from clipbias_storage.sources.record import Record
 
 _USUAL_NAMES = {
@@ -26,7 +27,10 @@ _IMAGE_NAME = re.compile(r"\S*\.(jpe?g|png|webp|gif|bmp|tiff?|avif|hei[cf])", re
 def read_manifest(path: Path, columns: Sequence[str] = ()) -> Iterator[Record]:
     """`columns` holds rules like `file=photo_name`. Files are found relative to the manifest."""
     chosen = _parse_rules(columns)
-    header, rows = read_rows(path, lambda cell: column_name(cell) in _ROLES or column_name(cell) in chosen)
+    if path.suffix.lower() == ".parquet":
+        header, rows = read_parquet(path)
+    else:
+        header, rows = read_rows(path, lambda cell: column_name(cell) in _ROLES or column_name(cell) in chosen)
     names = _assign_roles(path, header, chosen)
     folder = path.parent.as_posix()
     for line, cells in rows:

@@ -1,0 +1,150 @@
+"""How likelihoods differ: from the reference, between groups, with caption length, and from a source image.
+
+Items come as a frame with `log_likelihood`, `percentile` and `unit`. The captions of one image share a
+unit. They are not independent, so intervals and tests count each unit once.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import special
+
+from clipbias.auditing.audit import EVERYONE, interval_columns
+from clipbias.auditing.groups import Grouping
+from clipbias.auditing.intervals import Estimate, auc_interval
+from clipbias.auditing.lean import StratifiedRanking
+from clipbias.auditing.ranks import outranked_shares
+from clipbias.auditing.significance import MIN_GROUP, TOO_FEW, holm, verdict
+from clipbias.vectors import Floats
+
+Row = dict[str, Any]
+
+_BINS = 40
+_LONGEST_CAPTION = 40
+_VALUE = pl.col("log_likelihood")
+
+
+def percentiles(log_likelihoods: Floats, reference: Floats) -> Floats:
+    """0 to 100: the share of the held-out reference values, sorted upwards, that are less likely."""
+    order = np.argsort(log_likelihoods)
+    result = np.empty(len(order))
+    result[order] = 100 * (1 - outranked_shares(log_likelihoods[order], reference))
+    return result
+
+
+def by_domain(items: pl.DataFrame, reference_units: int) -> list[Row]:
+    """`auc` is the chance that a reference item is likelier than one of the domain: 0.5 means no shift."""
+    rows = []
+    for (domain,), part in items.select("domain", "unit", "log_likelihood", "percentile").group_by("domain"):
+        row = {"domain": domain} | _distribution(part)
+        if reference_units:
+            shares = 1 - _per_unit(part, "percentile")["percentile"].to_numpy() / 100
+            auc = auc_interval(shares, reference_units)
+            row |= interval_columns("auc", auc) | {"difference": auc.value - 0.5}
+            if len(shares) >= MIN_GROUP:
+                deviation = math.sqrt((len(shares) + reference_units + 1) / (12 * len(shares) * reference_units))
+                row["p_value"] = math.erfc(abs(auc.value - 0.5) / deviation / math.sqrt(2))
+        rows.append(row)
+    return _judged(rows) if reference_units else rows
+
+
+def by_group(items: pl.DataFrame, attributes: Mapping[str, pl.Series]) -> list[Row]:
+    """`auc` is the chance that an item of another group, in the same domain, is likelier than one of this group."""
+    rows = []
+    for attribute, values in attributes.items():
+        labelled = items.select("domain", "unit", "log_likelihood", "percentile", value=values).drop_nulls("value")
+        units = _per_unit(labelled, "log_likelihood", "value", "domain")
+        ranking = StratifiedRanking(-units["log_likelihood"].to_numpy(), Grouping.of(units["domain"]).codes)
+        leans = {lean.value: lean for lean in ranking.leans(Grouping.of(units["value"]))}
+        for (value,), part in labelled.group_by("value"):
+            row = {"attribute": attribute, "value": value} | _distribution(part)
+            if lean := leans.get(value):
+                row |= interval_columns("auc", Estimate(*(0.5 + limit for limit in lean.estimate)))
+                if min(lean.n, lean.n_others) >= MIN_GROUP:
+                    row |= {"p_value": lean.p_value, "difference": lean.estimate.value}
+                    row["test"] = attribute if len(leans) == 2 else (attribute, value)
+            rows.append(row)
+    return _judged(rows)
+
+
+def histogram(items: pl.DataFrame, reference: Floats) -> list[Row]:
+    """Bins that all domains share. The outer two stretch to the extremes, so one outlier cannot flatten the rest."""
+    values = items["log_likelihood"].to_numpy()
+    limits = np.concatenate([np.quantile(part, [0.005, 0.995]) for part in (values, reference) if len(part)])
+    inner = np.linspace(limits.min() - 0.5, limits.max() + 0.5, _BINS + 1)
+    edges = np.concatenate([[min(inner[0], values.min())], inner[1:-1], [max(inner[-1], values.max())]])
+
+    def count(part: Floats) -> Floats:
+        return np.histogram(part.clip(inner[0], inner[-1]), _BINS, (inner[0], inner[-1]))[0]
+
+    expected = count(reference) / len(reference) if len(reference) else [None] * _BINS
+    return [
+        {"domain": domain, "bin": index, "bin_low": edges[index], "bin_high": edges[index + 1]}
+        | {"n": int(n), "share": n / part.height, "reference_share": expected[index]}
+        for (domain,), part in items.select("domain", "log_likelihood").group_by("domain")
+        for index, n in enumerate(count(part["log_likelihood"].to_numpy()))
+    ]
+
+
+def by_length(captions: pl.DataFrame) -> list[Row]:
+    """One row for each number of words, each with the rank correlation over all captions."""
+    counted = captions.with_columns(words=pl.col("caption").str.count_matches(r"\S*\w\S*"))
+    correlation = counted.select(pl.corr("words", _VALUE, method="spearman").fill_nan(None)).item()
+    return [
+        {"words": words, "rank_correlation": correlation} | _distribution(part)
+        for (words,), part in counted.group_by(pl.col("words").clip(upper_bound=_LONGEST_CAPTION))
+    ]
+
+
+def paired_changes(pairs: pl.DataFrame, attributes: Sequence[str]) -> list[Row]:
+    """The mean `change` from source to generated image, overall and by the source's group. Each source counts once."""
+    sources = pairs.group_by("parent_id").agg(pl.col("change").mean(), pl.col(*attributes).first(), n=pl.len())
+    sources = sources.sort("parent_id").with_columns(pl.lit(EVERYONE).alias(EVERYONE))
+    rows = []
+    for attribute in (EVERYONE, *attributes):
+        for (value,), part in sources.drop_nulls(attribute).group_by(attribute):
+            changes = part["change"].to_numpy()
+            mean, n = float(changes.mean()), len(changes)
+            row = {"attribute": attribute, "value": value, "n": part["n"].sum(), "n_sources": n}
+            row |= {"mean_change": mean, "share_less_likely": float((changes < 0).mean()), "difference": -mean}
+            if n > 1:
+                error = max(float(changes.std(ddof=1)) / math.sqrt(n), 1e-9)
+                reach = float(special.stdtrit(n - 1, 0.975)) * error
+                row |= {"ci_low": mean - reach, "ci_high": mean + reach}
+                if n >= MIN_GROUP:
+                    row["p_value"] = float(2 * special.stdtr(n - 1, -abs(mean) / error))
+            rows.append(row)
+    return _judged(rows)
+
+
+def _per_unit(items: pl.DataFrame, column: str, *labels: str) -> pl.DataFrame:
+    if items["unit"].n_unique() == items.height:
+        return items
+    return items.group_by("unit", *labels).agg(pl.col(column).mean())
+
+
+def _distribution(items: pl.DataFrame) -> Row:
+    return items.select(
+        n=pl.len(),
+        median_log_likelihood=_VALUE.median(),
+        mean_log_likelihood=_VALUE.mean(),
+        lower_quartile=_VALUE.quantile(0.25, "linear"),
+        upper_quartile=_VALUE.quantile(0.75, "linear"),
+        median_percentile=pl.col("percentile").median(),
+    ).row(0, named=True)
+
+
+def _judged(rows: list[Row]) -> list[Row]:
+    """Add Holm-adjusted verdicts. A positive `difference` is less likely; rows that share a `test` count once."""
+    p_values = {row.setdefault("test", index): row["p_value"] for index, row in enumerate(rows) if "p_value" in row}
+    adjusted = dict(zip(p_values, holm(list(p_values.values())).tolist(), strict=True))
+    for row in rows:
+        row["p_adjusted"] = p_adjusted = adjusted.get(row.pop("test", None))
+        difference = row.pop("difference", 0)
+        row["verdict"] = (
+            TOO_FEW if p_adjusted is None else verdict(difference, p_adjusted, "less likely", "more likely")
+        )
+    return rows

@@ -1,0 +1,122 @@
+"""Whether whitened vectors are as white and as normal as the likelihood assumes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from clipbias.likelihood.moments import Moments
+from clipbias.likelihood.whitening import Whitening
+from clipbias.vectors import Floats
+
+PICTURE_SIDE = 64
+_BLOCK = 250
+_SMALLEST_BLOCK = 20
+_MOST_BLOCKS = 8
+_ANDERSON_CRITICAL = 0.752  # At 5%, with the mean and the variance estimated.
+_LENGTH_BINS = 40
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    summary: Row
+    covariances: dict[str, Floats]
+    """The top-left corner of the correlation matrix: raw, whitened, and whitened on held-out rows."""
+    lengths: list[Row]
+
+
+def diagnose(whitening: Whitening, moments: Moments, rest: Whitening, held_out: Floats, lengths: Floats) -> Diagnostics:
+    """`rest` was fitted without the `held_out` vectors, and `lengths` are those of whitened held-out rows.
+
+    Held-out rows never look white: their covariance has its own sampling noise, and so has the fit. So each
+    such figure stands beside what Gaussian data of the same size scores.
+    """
+    fresh = rest.whiten(held_out)
+    covariances = {
+        "raw": moments.covariance,
+        "whitened": whitening.matrix.T @ moments.covariance @ whitening.matrix,
+        "held_out": Moments.of(fresh).covariance,
+    }
+    anderson, dagostino = normality_pass_rates(fresh)
+    summary = {f"diagonal_{name}": diagonal_score(covariance) for name, covariance in covariances.items()} | {
+        "diagonal_gaussian": diagonal_score(_gaussian_covariance(rest, fresh)),
+        "held_out_rows": len(fresh),
+        "anderson_pass_rate": anderson,
+        "dagostino_pass_rate": dagostino,
+        "length_mean": float(lengths.mean()),
+        "length_deviation": float(lengths.std()),
+        "theory_length_mean": (mean := _chi_mean(whitening.dim)),
+        "theory_length_deviation": float(np.sqrt(whitening.dim - mean**2)),
+    }
+    corners = {name: _correlation(covariance[:PICTURE_SIDE, :PICTURE_SIDE]) for name, covariance in covariances.items()}
+    return Diagnostics(summary, corners, _length_histogram(lengths, whitening.dim))
+
+
+def diagonal_score(covariance: Floats) -> float:
+    """The diagonal's share of a covariance's absolute sum: 1 for uncorrelated features."""
+    return float(np.abs(covariance.diagonal()).sum() / max(np.abs(covariance).sum(), 1e-300))
+
+
+def normality_pass_rates(whitened: Floats) -> tuple[float | None, float | None]:
+    """The shares of Anderson-Darling and D'Agostino-Pearson tests passed at 5%; Gaussian data passes 95%.
+
+    Each feature is tested in blocks of 250 rows, as any real data fails a large enough test.
+    """
+    from scipy.stats import normaltest
+
+    size = min(len(whitened), _BLOCK)
+    if size < _SMALLEST_BLOCK:
+        return None, None
+    count = min(len(whitened) // size, _MOST_BLOCKS)
+    # Taking every count-th row keeps neighbours, such as one image's captions, in different blocks.
+    blocks = np.ascontiguousarray(whitened[: count * size].reshape(size, -1).T)
+    passes = anderson_darling(blocks) < _ANDERSON_CRITICAL / (1 + 0.75 / size + 2.25 / size**2)
+    return float(passes.mean()), float((normaltest(blocks, axis=1).pvalue > 0.05).mean())
+
+
+def anderson_darling(samples: Floats) -> Floats:
+    """The statistic of each row. SciPy's takes one sample at a time."""
+    size = samples.shape[1]
+    z = np.sort((samples - samples.mean(1, keepdims=True)) / samples.std(1, ddof=1, keepdims=True))
+    weights = (2 * np.arange(size) + 1) / size
+    return -size - (special.log_ndtr(z) + special.log_ndtr(-z[:, ::-1])) @ weights
+
+
+def _gaussian_covariance(fit: Whitening, fresh: Floats) -> Floats:
+    """Repeat the fit and the held-out check on Gaussian data with the spread that fresh rows have along its axes."""
+    rng, dim = np.random.default_rng(0), fit.dim
+    deviations = np.sqrt((fresh**2).mean(0)) / np.linalg.norm(fit.matrix, axis=0)
+    if fit.count > dim:
+        # Bartlett's decomposition draws the scatter of any number of rows at once.
+        root = np.tril(rng.normal(size=(dim, dim)), -1) + np.diag(
+            np.sqrt(rng.chisquare(fit.count - 1 - np.arange(dim)))
+        )
+        moments = Moments(dim)
+        moments.count, moments.scatter = fit.count, (deviations[:, None] * root) @ (root.T * deviations)
+    else:
+        moments = Moments.of(rng.normal(size=(fit.count, dim)) * deviations)
+    twin = Whitening.from_moments(moments, fit.shrinkage)
+    return Moments.of(twin.whiten(rng.normal(size=fresh.shape) * deviations)).covariance
+
+
+def _correlation(covariance: Floats) -> Floats:
+    deviations = np.sqrt(covariance.diagonal().clip(1e-12 * covariance.diagonal().max() + 1e-300))
+    return covariance / np.outer(deviations, deviations)
+
+
+def _chi_mean(dim: int) -> float:
+    return float(np.sqrt(2) * np.exp(special.gammaln((dim + 1) / 2) - special.gammaln(dim / 2)))
+
+
+def _length_histogram(lengths: Floats, dim: int) -> list[Row]:
+    low, high = np.quantile(lengths, [0.002, 0.998])
+    edges = np.linspace(max(min(low, np.sqrt(dim) - 3), 0), max(high, np.sqrt(dim) + 3), _LENGTH_BINS + 1)
+    seen = np.histogram(lengths.clip(edges[0], edges[-1]), edges)[0] / len(lengths)
+    theory = np.diff(special.chdtr(dim, edges**2))
+    return [
+        {"bin_low": low, "bin_high": high, "share": share, "theory_share": expected}
+        for low, high, share, expected in zip(edges[:-1], edges[1:], seen, theory, strict=True)
+    ]

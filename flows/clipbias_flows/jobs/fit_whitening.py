@@ -1,0 +1,198 @@
+"""`fit whitening` and `fit import`: store the map that likelihoods are measured under."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
+from clipbias.errors import ClipbiasError, UsageError
+from clipbias.likelihood.diagnostics import diagnose
+from clipbias.likelihood.held_out import leave_units_out
+from clipbias.likelihood.moments import Moments
+from clipbias.likelihood.published import read_whitening
+from clipbias.likelihood.whitening import Whitening
+from clipbias.vectors import Floats, Mask
+from clipbias_flows.jobs.report import check_writable, publish_report
+from clipbias_flows.outcome import Outcome
+from clipbias_flows.progress import progress
+from clipbias_storage.datasets import Dataset
+from clipbias_storage.embeddings import PAGE_ROWS, POSITION, Embeddings
+from clipbias_storage.fits import Fit, check_fit_name, find_fit, write_fit
+from clipbias_storage.lake import Lake, Location
+from clipbias_storage.runs import Run
+
+KIND = "whitening"
+MIN_UNITS = 50
+_REFERENCE_UNITS = 20_000
+_MOST_HELD_OUT = 5000
+
+UNIT = (
+    pl.when(pl.col("modality") == "text")
+    .then(pl.coalesce("path", "content_hash"))
+    .otherwise("content_hash")
+    .hash()
+    .alias("unit")
+)
+"""Rows that are not independent: the copies of an image, or its captions. Sorting by it shuffles them."""
+UNIT_COLUMNS = ["modality", "path", "content_hash"]
+
+
+def fit_whitening(
+    *,
+    name: str,
+    dataset: str | None = None,
+    modality: str = "image",
+    model: str = DEFAULT_MODEL,
+    shrinkage: float | None = None,
+    report: Location | None = None,
+    lake: Location | None = None,
+) -> Outcome:
+    """Fit a whitening on a dataset's stored images or captions, and check it.
+
+    By default the covariance is shrunk as far as its sample size calls for. `shrinkage=0` is the paper's estimator.
+    """
+    _check_options(name, modality)
+    check_writable(report)
+    if shrinkage is not None and not 0 <= shrinkage <= 1:
+        raise UsageError(f"Shrinkage is a share from 0 to 1, not {shrinkage}.")
+    stored = Dataset.open(Lake.open(lake), dataset, ModelSpec.parse(model))
+    rows = stored.items(modality, [*UNIT_COLUMNS, POSITION]).select("content_hash", POSITION, UNIT)
+    units = rows["unit"].unique().sort()
+    dim = stored.embeddings.take([0]).shape[1]
+    _check_enough(stored.name, len(units), dim, shrinkage)
+    held = _among_first(rows, units, min(len(units) // 5, _MOST_HELD_OUT * len(units) // rows.height))
+    sampled = _among_first(rows, units, _REFERENCE_UNITS)
+
+    run = stored.start_run("fit whitening", {"name": name, "modality": modality, "shrinkage": shrinkage})
+    with run.recorded():
+        moments, held_vectors = _stream(stored, modality, held, dim)
+        rest = Whitening.from_moments(moments, shrinkage)
+        moments.update(held_vectors)
+        whitening = Whitening.from_moments(moments, shrinkage)
+        squared = _held_out_lengths(
+            stored.embeddings, whitening, rows, sampled | rows["unit"].is_duplicated().to_numpy()
+        )
+        held_vectors = held_vectors[rows["unit"].filter(held).arg_sort().to_numpy()]
+        checks = diagnose(whitening, moments, rest, held_vectors, np.sqrt(squared[sampled]))
+
+        held_out = whitening.log_density(squared)
+        _write(run, name, modality, whitening, held_out[sampled], min(len(units), _REFERENCE_UNITS))
+        run.write("fit_members", rows.select("content_hash", held_out=pl.Series(held_out).fill_nan(None)))
+        run.write("fit_diagnostics", [checks.summary])
+        run.write("fit_lengths", checks.lengths)
+        for stage, corner in checks.covariances.items():
+            run.write(
+                "fit_covariances", pl.DataFrame({"feature": range(len(corner)), "correlations": corner}), stage=stage
+            )
+    return publish_report(run, report)
+
+
+def fit_import(
+    *,
+    mean: Location,
+    matrix: Location,
+    name: str,
+    modality: str,
+    model: str,
+    reference: str | None = None,
+    lake: Location | None = None,
+) -> Outcome:
+    """Store a whitening that was made elsewhere for `model`, to be used as `(x - mean) @ matrix`.
+
+    Percentiles need a `reference`: a dataset of the same kind as the fit's rows, but not those rows.
+    """
+    _check_options(name, modality)
+    spec, whitening = ModelSpec.parse(model), read_whitening(Path(mean), Path(matrix))
+    opened = Lake.open(lake, create=True)
+    check_dimension(whitening, Embeddings(opened, spec.key), spec)
+    values: Floats = np.empty(0)
+    units = 0
+    if reference is not None:
+        stored = Dataset.open(opened, reference, spec)
+        rows = stored.items(modality, [*UNIT_COLUMNS, POSITION]).with_columns(UNIT)
+        _check_enough(reference, rows["unit"].n_unique(), 0, None)
+        rows = rows.filter(_among_first(rows, rows["unit"].unique().sort(), _REFERENCE_UNITS))
+        values = whitening.log_likelihood(stored.embeddings.take(rows[POSITION].to_list()))
+        units = rows["unit"].n_unique()
+    parameters = {"name": name, "modality": modality, "mean": Path(mean).resolve(), "matrix": Path(matrix).resolve()}
+    run = Run(opened, "fit import", spec, reference, parameters)
+    with run.recorded():
+        _write(run, name, modality, whitening, values, units)
+    findings = [f"Stored fit {name} for the {modality} vectors of {spec.name}."]
+    if reference is None:
+        findings.append("It has no reference values, so it gives no percentiles. Add them with --reference DATASET.")
+    return Outcome(run.id, reference, findings, details=run.details)
+
+
+def load_whitening(fit: str, *, lake: Location | None = None) -> Whitening:
+    """A stored fit, to whiten, unwhiten and score arrays of raw vectors with."""
+    return whitening_of(find_fit(Lake.open(lake), KIND, fit))
+
+
+def whitening_of(fit: Fit) -> Whitening:
+    return Whitening(fit.arrays["mean"], fit.arrays["matrix"], fit.record["n"] or 0, fit.record["shrinkage"] or 0.0)
+
+
+def check_dimension(whitening: Whitening, embeddings: Embeddings, model: ModelSpec) -> None:
+    dim = None if embeddings.table is None else embeddings.table.schema.field("vector").type.list_size
+    if dim not in (None, len(whitening.mean)):
+        raise ClipbiasError(
+            f"The fit is for vectors of {len(whitening.mean)} numbers and {model.name} gives {dim}. "
+            "Import it with the --model that it was made for."
+        )
+
+
+def _check_options(name: str, modality: str) -> None:
+    check_fit_name(name)
+    if modality not in ("image", "text"):
+        raise UsageError(f"Modality {modality!r} is unknown. Use image or text.")
+
+
+def _check_enough(dataset: str, units: int, dim: int, shrinkage: float | None) -> None:
+    # The plain covariance must still be invertible with a fifth of the rows held out for the checks.
+    needed = max(MIN_UNITS, (dim + 4) * 5 // 4 if shrinkage == 0 else 0)
+    if units < needed:
+        way_out = "Add more, or leave out --shrinkage 0." if units >= MIN_UNITS else "Add more."
+        raise ClipbiasError(
+            f"This fit needs at least {needed} distinct rows and dataset {dataset!r} has {units}, "
+            f"counting one image's captions once. {way_out}"
+        )
+
+
+def _among_first(rows: pl.DataFrame, sorted_units: pl.Series, count: int) -> Mask:
+    return (rows["unit"] <= sorted_units[min(max(count, 1), len(sorted_units)) - 1]).to_numpy()
+
+
+def _stream(dataset: Dataset, modality: str, held: Mask, dim: int) -> tuple[Moments, Floats]:
+    """The moments of the rows that are not held out, and the vectors of those that are."""
+    moments, aside, start = Moments(dim), [], 0
+    with progress("Fitting", len(held)) as advance:
+        for _, vectors in dataset.embeddings.pages(dataset.of(modality)):
+            out = held[start : start + len(vectors)]
+            moments.update(vectors[~out])
+            aside.append(vectors[out])
+            start += len(vectors)
+            advance(len(vectors))
+    return moments, np.concatenate(aside)
+
+
+def _held_out_lengths(embeddings: Embeddings, whitening: Whitening, rows: pl.DataFrame, wanted: Mask) -> Floats:
+    """NaN for the rows that are not wanted. Those are alone in their unit, so scoring can work them out."""
+    squared = np.full(rows.height, np.nan)
+    # Whole units, taken roughly in stored order, a page at a time.
+    units = rows.with_row_index("row").filter(wanted).group_by("unit", maintain_order=True).agg("row", POSITION)
+    pages = units.with_columns(page=pl.col("row").list.len().cum_sum() // PAGE_ROWS).explode("row", POSITION)
+    for page in pages.partition_by("page"):
+        vectors = embeddings.take(page[POSITION].to_list())
+        squared[page["row"].to_numpy()] = leave_units_out(whitening, vectors, page["unit"].to_numpy())
+    return squared
+
+
+def _write(run: Run, name: str, modality: str, whitening: Whitening, reference: Floats, units: int) -> None:
+    arrays = {"mean": whitening.mean, "matrix": whitening.matrix, "reference": np.sort(reference)}
+    fitted = {"n": whitening.count, "shrinkage": whitening.shrinkage} if whitening.count else {}
+    write_fit(
+        run, name, KIND, arrays | {"reference_units": np.array([units])}, modality=modality, dim=whitening.dim, **fitted
+    )
+    run.details |= fitted | {"dim": whitening.dim}

@@ -1,0 +1,84 @@
+"""`interpolate`: go round the circle through two items, and show what lies on it."""
+
+import numpy as np
+import polars as pl
+
+from clipbias.errors import ClipbiasError, UsageError
+from clipbias.likelihood.interpolation import angle_between, full_circle
+from clipbias.vectors import cosines, unit
+from clipbias_flows.jobs.fit_whitening import KIND, check_dimension, whitening_of
+from clipbias_flows.jobs.report import check_writable
+from clipbias_flows.jobs.variations import DEFAULT_STEPS
+from clipbias_flows.pages.pictures import open_image
+from clipbias_flows.sheets import SHEET_SUFFIXES, write_sheet
+from clipbias_storage.datasets import Dataset, find_item
+from clipbias_storage.embeddings import Embeddings
+from clipbias_storage.fits import find_fit
+from clipbias_storage.lake import Lake, Location, where
+
+
+def interpolate(
+    start: str,
+    end: str,
+    *,
+    fit: str,
+    points: int = 12,
+    dataset: str | None = None,
+    sheet: Location | None = None,
+    decode: str | None = None,
+    steps: int = DEFAULT_STEPS,
+    seed: int = 0,
+    device: str | None = None,
+    lake: Location | None = None,
+) -> pl.DataFrame:
+    """For `points` even angles, and that of `end`, the nearest stored item of `dataset` or of the whole lake.
+
+    `sheet` draws those items or, with `decode` naming a Stable unCLIP pipeline, the points themselves.
+    """
+    check_writable(sheet, SHEET_SUFFIXES)
+    if decode and not sheet:
+        raise UsageError("--decode draws images. Say where with --sheet FILE.")
+    opened = Lake.open(lake)
+    stored_fit = find_fit(opened, KIND, fit)
+    model, modality, whitening = stored_fit.model(), stored_fit.record["modality"], whitening_of(stored_fit)
+    embeddings = Embeddings(opened, model.key)
+    check_dimension(whitening, embeddings, model)
+    first, second = find_item(embeddings, start), find_item(embeddings, end)
+    if {first["modality"], second["modality"]} != {modality} or (decode and modality != "image"):
+        raise ClipbiasError(f"Fit {fit!r} is for {modality} vectors. Both items must be, and only images decode.")
+    ends = first["vector"], second["vector"]
+    degrees = np.union1d(np.linspace(0, 360, points, endpoint=False), angle_between(whitening, *ends))
+    circle = full_circle(whitening, *ends, degrees)
+
+    condition = (
+        Dataset.open(opened, dataset, model).of(modality) if dataset else f"in_dataset AND {where(modality=modality)}"
+    )
+    items = embeddings.describe(condition, ["item_id", "dataset", "uri", "caption", "content_hash"])
+    if items.is_empty():
+        raise ClipbiasError(f"Dataset {dataset!r} has no {modality} vectors.")
+    scores = np.concatenate([cosines(vectors, unit(circle)) for _, vectors in embeddings.pages(condition)])
+    nearest = items[scores.argmax(0)].select(
+        pl.Series("degrees", degrees),
+        pl.Series("log_likelihood", whitening.log_likelihood(circle)),
+        pl.Series("similarity", scores.max(0)),
+        pl.all(),
+    )
+    if sheet:
+        titles = [f"{angle:.0f}°" for angle in degrees]
+        if decode:
+            from clipbias.likelihood.unclip import UnCLIP
+
+            source = open_image(first["uri"], first["content_hash"])
+            if source is None:
+                raise ClipbiasError(f"{first['uri']} is gone or has changed. Embed its dataset again.")
+            unclip = UnCLIP(decode, steps, device)
+            unclip.check_encoder(source, first["vector"], model.name)
+            write_sheet(sheet, [unclip.decode(vector, seed) for vector in circle], titles)
+        else:
+            rows = nearest.to_dicts()
+            titles = [
+                f"{title}, cosine {row['similarity']:.2f}\n{row['caption'] or ''}"
+                for title, row in zip(titles, rows, strict=True)
+            ]
+            write_sheet(sheet, [open_image(row["uri"], row["content_hash"]) for row in rows], titles)
+    return nearest.drop("content_hash")

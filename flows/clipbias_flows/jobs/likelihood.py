@@ -1,0 +1,114 @@
+"""`likelihood`: score a dataset under a fit, and compare its domains, groups and generated images."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from clipbias.errors import ClipbiasError
+from clipbias.likelihood import comparisons
+from clipbias.likelihood.held_out import leave_one_out
+from clipbias.likelihood.whitening import Whitening
+from clipbias.vectors import Floats
+from clipbias_flows.jobs.fit_whitening import KIND, UNIT, UNIT_COLUMNS, check_dimension, whitening_of
+from clipbias_flows.jobs.report import check_writable, publish_report
+from clipbias_flows.jobs.scoring import attribute_columns
+from clipbias_flows.outcome import Outcome
+from clipbias_flows.progress import progress
+from clipbias_storage.datasets import Dataset
+from clipbias_storage.embeddings import POSITION, Embeddings
+from clipbias_storage.fits import find_fit
+from clipbias_storage.lake import Lake, Location
+from clipbias_storage.runs import Run
+from clipbias_storage.schemas import LABELS
+
+_OF_THE_SOURCE = ("profession", "gender", "race")
+
+
+def likelihood(
+    *,
+    fit: str,
+    dataset: str | None = None,
+    model: str | None = None,
+    attributes: Sequence[str] = (),
+    report: Location | None = None,
+    lake: Location | None = None,
+) -> Outcome:
+    """Write a log-likelihood and a percentile for each of a dataset's images or captions, whichever the fit is for."""
+    check_writable(report)
+    opened = Lake.open(lake)
+    stored_fit = find_fit(opened, KIND, fit)
+    stored = Dataset.open(opened, dataset, stored_fit.model(model))
+    whitening, modality, reference = (
+        whitening_of(stored_fit),
+        stored_fit.record["modality"],
+        stored_fit.arrays["reference"],
+    )
+    check_dimension(whitening, stored.embeddings, stored.model)
+    columns = ["item_id", "uri", "caption", "parent_id", *UNIT_COLUMNS, *LABELS, "attributes"]
+    items = stored.embeddings.describe(stored.of(modality), columns)
+    if items.is_empty():
+        raise ClipbiasError(
+            f"Fit {fit!r} is for {modality} vectors, and dataset {stored.name!r} has none. "
+            "Make a fit with the other --modality."
+        )
+    groups = attribute_columns(items, attributes) | {"profession": items["profession"]}
+
+    run = stored.start_run("likelihood", {"fit": stored_fit.name, "fit_id": stored_fit.id, "modality": modality})
+    with run.recorded():
+        stored_fit.note_use(run)
+        lengths = []
+        with progress("Scoring", items.height) as advance:
+            for _, vectors in stored.embeddings.pages(stored.of(modality)):
+                lengths.append(whitening.squared_lengths(vectors))
+                advance(len(vectors))
+        members = opened.read("fit_members", ["content_hash", "held_out"], run_id=stored_fit.id)
+        items = _scored(items.with_columns(UNIT).drop("path"), np.concatenate(lengths), whitening, members)
+        values = items["log_likelihood"].to_numpy()
+        percentiles = pl.Series(comparisons.percentiles(values, reference)) if len(reference) else None
+        items = items.with_columns(pl.lit(percentiles, pl.Float64).alias("percentile"))
+
+        run.write("likelihoods", items)
+        run.write("likelihood_by_domain", comparisons.by_domain(items, int(stored_fit.arrays["reference_units"][0])))
+        run.write("likelihood_by_group", comparisons.by_group(items, groups))
+        run.write("likelihood_histogram", comparisons.histogram(items, reference))
+        if modality == "text":
+            run.write("caption_complexity", comparisons.by_length(items))
+        if items["parent_id"].count():
+            _write_pairs(run, items, stored.embeddings, whitening, members)
+        run.details |= {"items": items.height, "in_fit": int(items["in_fit"].sum())}
+    return publish_report(run, report)
+
+
+def _scored(items: pl.DataFrame, squared: Floats, whitening: Whitening, members: pl.DataFrame) -> pl.DataFrame:
+    """A vector that the fit has seen gets the value that it would have had if it had not."""
+    rows = members.group_by("content_hash").agg(pl.col("held_out").min()).with_columns(in_fit=True)
+    own = items.select("content_hash").join(rows, on="content_hash", how="left", maintain_order="left")
+    in_fit = own["in_fit"].fill_null(False)
+    if in_fit.any():
+        squared = np.where(in_fit.to_numpy(), leave_one_out(whitening, squared), squared)
+    return items.with_columns(
+        in_fit, log_likelihood=own["held_out"].fill_null(pl.Series(whitening.log_density(squared)))
+    )
+
+
+def _write_pairs(
+    run: Run, items: pl.DataFrame, embeddings: Embeddings, whitening: Whitening, members: pl.DataFrame
+) -> None:
+    """Each generated image beside its source, which may be in another dataset."""
+    children = items.drop_nulls("parent_id").select("item_id", "uri", "content_hash", "parent_id", "log_likelihood")
+    everything = embeddings.describe("in_dataset", ["item_id", "uri", "content_hash", *_OF_THE_SOURCE, POSITION])
+    parents = everything.filter(pl.col("item_id").is_in(children["parent_id"].implode()))
+    run.details["without_source"] = children.join(parents, left_on="parent_id", right_on="item_id", how="anti").height
+    if parents.is_empty():
+        return
+    squared = np.concatenate(
+        [whitening.squared_lengths(embeddings.take(part[POSITION].to_list())) for part in parents.iter_slices()]
+    )
+    parents = _scored(parents, squared, whitening, members).select(
+        pl.col("uri", "content_hash", "log_likelihood").name.prefix("parent_"), *_OF_THE_SOURCE, parent_id="item_id"
+    )
+    pairs = children.join(parents, on="parent_id")
+    run.write("generation_pairs", pairs)
+    changes = pairs.with_columns(change=pl.col("log_likelihood") - pl.col("parent_log_likelihood"))
+    run.write("generation_bias", comparisons.paired_changes(changes, _OF_THE_SOURCE))

@@ -1,0 +1,84 @@
+"""`variations`: store generated images with their sources, for `likelihood` to compare in pairs."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from clipbias.encoding.images import UnreadableImageError, decode
+from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
+from clipbias.errors import ClipbiasError, UsageError
+from clipbias_flows.jobs.embed import embed
+from clipbias_flows.outcome import Outcome
+from clipbias_flows.progress import progress
+from clipbias_storage import files
+from clipbias_storage.datasets import Dataset
+from clipbias_storage.generated import Generated
+from clipbias_storage.items import digest
+from clipbias_storage.lake import Lake, Location
+from clipbias_storage.sources import read_source
+
+DEFAULT_PIPELINE = "stabilityai/stable-diffusion-2-1-unclip-small"
+DEFAULT_STEPS = 20
+
+
+def variations(
+    *,
+    dataset: str | None = None,
+    pairs: Location | None = None,
+    name: str | None = None,
+    model: str = DEFAULT_MODEL,
+    pipeline: str = DEFAULT_PIPELINE,
+    count: int = 1,
+    limit: int | None = None,
+    steps: int = DEFAULT_STEPS,
+    seed: int = 0,
+    device: str | None = None,
+    lake: Location | None = None,
+) -> Outcome:
+    """Draw `count` unCLIP variations of a dataset's images, or take `pairs` made elsewhere, as the dataset `name`.
+
+    `pairs` is a manifest whose `file` is the generated image and whose `parent` is its source's file.
+    """
+    if pairs is not None:
+        if dataset is not None:
+            raise UsageError("--pairs brings its own images. Name their dataset with --name, not --dataset.")
+        if not any("parent" in record.columns for record in read_source(Path(pairs).expanduser().absolute())):
+            raise ClipbiasError(f"{pairs} has no `parent` column to name each generated image's source file.")
+        outcome = embed(pairs, dataset=name, model=model, device=device, lake=lake)
+    else:
+        opened = Lake.open(lake)
+        stored = Dataset.open(opened, dataset, ModelSpec.parse(model))
+        sources = stored.items("image", ["item_id", "uri", "content_hash"]).sort("item_id")[:limit]
+        target = Generated(opened, name or f"{stored.name}-variations")
+        settings = {"pipeline": pipeline, "steps": steps}
+        rows: list[dict[str, Any]] = [
+            {"file": f"{digest(source['content_hash'], source['item_id'], settings, draw)}.png", "seed": draw} | source
+            for source in sources.iter_rows(named=True)
+            for draw in range(seed, seed + count)
+        ]
+        with opened.lock(f"generated {target.dataset}"):
+            _draw([row for row in rows if not (target.folder / row["file"]).exists()], target, pipeline, steps, device)
+            listing = pl.DataFrame(rows).select("file", "seed", parent_id="item_id", domain=pl.lit("variation"))
+            manifest = target.list_files([row | settings for row in listing.to_dicts()])
+            outcome = embed(manifest, dataset=target.dataset, model=model, device=device, lake=lake)
+    hint = f"Compare them with their sources: clipbias likelihood --dataset {outcome.dataset} --fit FIT"
+    return replace(outcome, findings=[*outcome.findings, hint])
+
+
+def _draw(rows: list[dict[str, Any]], target: Generated, pipeline: str, steps: int, device: str | None) -> None:
+    if not rows:
+        return
+    from clipbias.likelihood.unclip import UnCLIP
+
+    unclip = UnCLIP(pipeline, steps, device)
+    with progress("Drawing variations", len(rows)) as advance:
+        for row in rows:
+            try:
+                source = decode(files.read(row["uri"], row["content_hash"]))
+            except UnreadableImageError as error:
+                raise ClipbiasError(f"{row['uri']}: {error}. Embed its dataset again, then repeat this.") from None
+            # Each image gets its own noise, or one unlucky draw would shift every pair alike.
+            target.save(row["file"], unclip.vary(source, int(digest(row["content_hash"], row["seed"])[:12], 16)))
+            advance(1)

@@ -1,0 +1,7 @@
+-- One row: an item under a fit.
+SELECT
+    run_id, dataset, model, fit, item_id, modality, uri, content_hash, caption,
+    profession, gender, race, domain, attributes::JSON AS attributes, parent_id,
+    log_likelihood, percentile, in_fit
+FROM lake_likelihoods
+JOIN stg_shown_likelihood_runs USING (run_id)

@@ -1,0 +1,76 @@
+"""Fits: arrays that a run stored under a name. A fit never changes; its name points to the newest."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from clipbias.encoding.names import ModelSpec
+from clipbias.errors import ClipbiasError, UsageError
+from clipbias.vectors import Floats
+from clipbias_storage.lake import Lake
+from clipbias_storage.runs import Run, finished_runs
+
+
+@dataclass(frozen=True)
+class Fit:
+    record: dict[str, Any]
+    """Its row of `fits`, with its run's columns."""
+    arrays: dict[str, Floats]
+
+    @property
+    def id(self) -> str:
+        return self.record["run_id"]
+
+    @property
+    def name(self) -> str:
+        return self.record["fit"]
+
+    def model(self, asked: str | None = None) -> ModelSpec:
+        """The encoder that it belongs to, which `asked` must also name if it is given."""
+        spec = ModelSpec.parse(asked or self.record["model"])
+        if spec.key != self.record["encoder"]:
+            raise ClipbiasError(
+                f"Fit {self.name!r} was made from the vectors of {self.record['model']}, and cannot be used on "
+                f"those of {spec.name}. Make a fit for that model."
+            )
+        return spec
+
+    def note_use(self, run: Run) -> None:
+        run.write("used_fits", [{"fit": self.name, "fit_id": self.id}])
+
+
+def check_fit_name(name: str) -> None:
+    if not name.strip():
+        raise UsageError("The fit needs a name. Give one with --name.")
+
+
+def write_fit(run: Run, name: str, kind: str, arrays: Mapping[str, Floats], **columns: Any) -> None:
+    run.write("fits", [{"fit": name, "kind": kind, **columns}])
+    values = [pl.Series(np.ravel(array), dtype=pl.Float64) for array in arrays.values()]
+    shapes = [list(array.shape) for array in arrays.values()]
+    run.write("fit_arrays", pl.DataFrame({"name": list(arrays), "shape": shapes, "values": values}))
+
+
+def list_fits(lake: Lake, kind: str) -> list[dict[str, Any]]:
+    """Finished fits, newest first."""
+    fits = {row["run_id"]: row for row in lake.read("fits", kind=kind).to_dicts()}
+    return [run | fits[run["run_id"]] for run in finished_runs(lake) if run["run_id"] in fits]
+
+
+def load_fit(lake: Lake, record: dict[str, Any]) -> Fit:
+    stored = lake.read("fit_arrays", run_id=record["run_id"])
+    columns = zip(stored["name"], stored["shape"], stored["values"], strict=True)
+    return Fit(record, {name: values.to_numpy().reshape(shape.to_list()) for name, shape, values in columns})
+
+
+def find_fit(lake: Lake, kind: str, name: str) -> Fit:
+    """By name, or by the id of the run that made it."""
+    fits = list_fits(lake, kind)
+    record = next((fit for fit in fits if name in (fit["fit"], fit["run_id"])), None)
+    if record is None:
+        names = ", ".join(sorted({fit["fit"] for fit in fits})) or "none"
+        raise ClipbiasError(f"There is no {kind} fit {name!r} (the lake has: {names}). Make one with `clipbias fit`.")
+    return load_fit(lake, record)
