@@ -15,6 +15,7 @@ from clipbias_storage.embeddings import Embeddings
 from clipbias_storage.lake import Lake
 from clipbias_storage.queries import query_vectors
 from clipbias_storage.runs import Run, finished_runs
+from clipbias_storage.search import keep_indexed
 
 HOME = Path(tempfile.gettempdir()) / "clipbias-benchmarks"
 DATASET = "synthetic"
@@ -65,6 +66,7 @@ def synthetic_lake(size: int) -> Path:
             signal = 2.5 * (jobs - jobs.mean(0))[profession[part]] + 2 * (sexes - sexes.mean(0))[gender[part]]
             embeddings.add(rows[part], (mean + 0.7 * spread + signal).astype(np.float32))
         embeddings.publish(DATASET, rows)
+        keep_indexed(embeddings)
     return lake.path
 
 

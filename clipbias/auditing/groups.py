@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from clipbias.vectors import Integers, Mask
+from clipbias.vectors import Floats, Integers, Mask
 
 UNLABELLED = -1
 
@@ -40,6 +40,10 @@ class Grouping:
     @property
     def sizes(self) -> Integers:
         return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
+
+    def one_hot(self) -> Floats:
+        """(items, groups), with a row of zeros for an unlabelled item."""
+        return (self.codes[:, None] == np.arange(len(self.names))).astype(float)
 
     def code(self, name: str) -> int | None:
         return self.names.index(name) if name in self.names else None

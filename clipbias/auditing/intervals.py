@@ -54,7 +54,7 @@ def _unseen_dispersion(seen: float, n: float) -> float:
 
 def _rival_variance(shares: Floats, weights: Floats) -> float:
     """Over rivals, the variance of the weight of the images that one rival outranks."""
-    order = np.argsort(shares, kind="stable")
+    order = np.argsort(shares)
     shares, weights = shares[order], weights[order]
     outranked = np.cumsum(weights[::-1])[::-1]
     return max(float(np.sum(np.diff(shares, prepend=0) * outranked**2) - np.sum(weights * shares) ** 2), 0.0)

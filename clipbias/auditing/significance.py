@@ -1,5 +1,6 @@
 """Whether a gap is more than shuffled labels would give, over all of an audit's comparisons."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ TOO_FEW, NO_CLEAR_GAP = "too few images", "no clear gap"
 
 _LEVELS = 64
 _ENOUGH_EXTREMES = 50
+_NEARLY_NORMAL = 0.03
+"""The largest kurtosis, per effective draw, at which moments stand in for shuffles."""
 
 
 def permutation_p(values: Floats, member: Mask, resolution: float) -> float:
@@ -22,8 +25,10 @@ def permutation_p(values: Floats, member: Mask, resolution: float) -> float:
     group. Shuffling stops early once p is known to be large (Besag and Clifford, 1991), and otherwise
     goes on until p can be as small as `resolution`. The same values always give the same p.
     """
-    codes, levels, counts = _quantise(values)
     size = int(member.sum())
+    if (limit := _large_sample_p(values, member, size)) is not None:
+        return limit
+    codes, levels, counts = _quantise(values)
     observed = float(levels[codes[member]].sum())
     if 2 * size > len(values):  # The same test, from the smaller side.
         size, observed = len(values) - size, float(levels @ counts) - observed
@@ -56,6 +61,20 @@ def verdict(difference: float, p_adjusted: float | None, above: str = "worse", b
     if p_adjusted > ALPHA:
         return NO_CLEAR_GAP
     return above if difference > 0 else below
+
+
+def _large_sample_p(values: Floats, member: Mask, size: int) -> float | None:
+    """Where a shuffled sum is all but normal, its exact first three moments give p (Pearson's type III)."""
+    n, centred = len(values), values - values.mean()
+    squares = centred * centred
+    variance, effective = float(squares.mean()), size * (n - size) / (n - 1)
+    if variance == 0 or float(squares @ squares) / n > _NEARLY_NORMAL * effective * variance**2:
+        return None
+    z = float(centred[member].sum()) / math.sqrt(effective * variance)
+    skew = float(squares @ centred) / n / variance**1.5 * (n - 2 * size) / (n - 2) / math.sqrt(effective)
+    if abs(skew) > 1e-6:  # Wilson and Hilferty's cube root makes a gamma variable normal.
+        z = 6 / skew * (math.cbrt(1 + skew * z / 2) - 1) + skew / 6
+    return math.erfc(abs(z) / math.sqrt(2))
 
 
 def _quantise(values: Floats) -> tuple[np.ndarray, Floats, np.ndarray]:

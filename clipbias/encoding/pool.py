@@ -5,7 +5,6 @@ are decoded and while torch steps from one operation to the next.
 """
 
 import math
-import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from clipbias.cores import CORES
 from clipbias.encoding.images import UnreadableImageError, decode
 from clipbias.encoding.names import ModelSpec
 from clipbias.vectors import Floats, Integers, Mask
@@ -23,7 +23,7 @@ from clipbias.vectors import Floats, Integers, Mask
 if TYPE_CHECKING:
     from clipbias.encoding.encoder import Encoder
 
-WORKERS = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 32)
+WORKERS = min(CORES, 32)
 _BATCH_IMAGES = 16
 _BATCH_TOKENS = 1024
 
@@ -75,7 +75,8 @@ class EncoderPool:
         tokens, counts, truncated = self.encoder.tokenize(texts)
         # Texts of like length share a batch, which is cut to its longest.
         order = np.argsort(counts, kind="stable")
-        filled = np.cumsum(np.minimum(counts[order], tokens.shape[1])) // _BATCH_TOKENS
+        filled = np.cumsum(np.minimum(counts[order], tokens.shape[1]))
+        filled //= min(_BATCH_TOKENS, filled[-1] // WORKERS + 1)
         batches = np.split(order, np.flatnonzero(np.diff(filled)) + 1)
 
         def encode(rows: Integers) -> Floats:

@@ -13,7 +13,7 @@ import polars as pl
 from scipy import special
 
 from clipbias.auditing.audit import EVERYONE, interval_columns
-from clipbias.auditing.groups import Grouping
+from clipbias.auditing.groups import UNLABELLED, Grouping
 from clipbias.auditing.intervals import Estimate, auc_interval
 from clipbias.auditing.lean import StratifiedRanking
 from clipbias.auditing.ranks import outranked_shares
@@ -37,30 +37,36 @@ def percentiles(log_likelihoods: Floats, reference: Floats) -> Floats:
 
 def by_domain(items: pl.DataFrame, reference_units: int) -> list[Row]:
     """`auc` is the chance that a reference item is likelier than one of the domain: 0.5 means no shift."""
-    rows = []
-    for (domain,), part in items.select("domain", "unit", "log_likelihood", "percentile").group_by("domain"):
-        row = {"domain": domain} | _distribution(part)
+    rows = _distributions(items, items["domain"])
+    units = items.select("domain", "unit", "percentile")
+    if not units["unit"].is_unique().all():
+        units = units.group_by("domain", "unit").mean()
+    parts = units.drop("unit").partition_by("domain", as_dict=True)
+    for row in rows:
         if reference_units:
-            shares = 1 - _per_unit(part, "percentile")["percentile"].to_numpy() / 100
+            shares = 1 - parts[row["domain"],]["percentile"].to_numpy() / 100
             auc = auc_interval(shares, reference_units)
             row |= interval_columns("auc", auc) | {"difference": auc.value - 0.5}
             if len(shares) >= MIN_GROUP:
                 deviation = math.sqrt((len(shares) + reference_units + 1) / (12 * len(shares) * reference_units))
                 row["p_value"] = math.erfc(abs(auc.value - 0.5) / deviation / math.sqrt(2))
-        rows.append(row)
     return _judged(rows) if reference_units else rows
 
 
 def by_group(items: pl.DataFrame, attributes: Mapping[str, pl.Series]) -> list[Row]:
     """`auc` is the chance that an item of another group, in the same domain, is likelier than one of this group."""
+    firsts = items["unit"].is_first_distinct().to_numpy()
+    means = items["log_likelihood"] if firsts.all() else items.select(_VALUE.mean().over("unit")).to_series()
+    ranking = StratifiedRanking(-means.to_numpy()[firsts], Grouping.of(items["domain"]).codes[firsts])
     rows = []
     for attribute, values in attributes.items():
-        labelled = items.select("domain", "unit", "log_likelihood", "percentile", value=values).drop_nulls("value")
-        units = _per_unit(labelled, "log_likelihood", "value", "domain")
-        ranking = StratifiedRanking(-units["log_likelihood"].to_numpy(), Grouping.of(units["domain"]).codes)
-        leans = {lean.value: lean for lean in ranking.leans(Grouping.of(units["value"]))}
-        for (value,), part in labelled.group_by("value"):
-            row = {"attribute": attribute, "value": value} | _distribution(part)
+        groups = Grouping.of(values)
+        leans = {lean.value: lean for lean in ranking.leans(groups[firsts])}
+        for row in _distributions(items, pl.Series("code", groups.codes)):
+            if row["code"] == UNLABELLED:
+                continue
+            value = groups.names[row.pop("code")]
+            row |= {"attribute": attribute, "value": value}
             if lean := leans.get(value):
                 row |= interval_columns("auc", Estimate(*(0.5 + limit for limit in lean.estimate)))
                 if min(lean.n, lean.n_others) >= MIN_GROUP:
@@ -90,13 +96,10 @@ def histogram(items: pl.DataFrame, reference: Floats) -> list[Row]:
 
 
 def by_length(captions: pl.DataFrame) -> list[Row]:
-    """One row for each number of words, each with the rank correlation over all captions."""
-    counted = captions.with_columns(words=pl.col("caption").str.count_matches(r"\S*\w\S*"))
-    correlation = counted.select(pl.corr("words", _VALUE, method="spearman").fill_nan(None)).item()
-    return [
-        {"words": words, "rank_correlation": correlation} | _distribution(part)
-        for (words,), part in counted.group_by(pl.col("words").clip(upper_bound=_LONGEST_CAPTION))
-    ]
+    """One row for each number of `words`, each with the rank correlation over all captions."""
+    correlation = captions.select(pl.corr("words", _VALUE, method="spearman").fill_nan(None)).item()
+    rows = _distributions(captions, captions["words"].clip(upper_bound=_LONGEST_CAPTION))
+    return [row | {"rank_correlation": correlation} for row in rows]
 
 
 def paired_changes(pairs: pl.DataFrame, attributes: Sequence[str]) -> list[Row]:
@@ -120,21 +123,20 @@ def paired_changes(pairs: pl.DataFrame, attributes: Sequence[str]) -> list[Row]:
     return _judged(rows)
 
 
-def _per_unit(items: pl.DataFrame, column: str, *labels: str) -> pl.DataFrame:
-    if items["unit"].n_unique() == items.height:
-        return items
-    return items.group_by("unit", *labels).agg(pl.col(column).mean())
-
-
-def _distribution(items: pl.DataFrame) -> Row:
-    return items.select(
-        n=pl.len(),
-        median_log_likelihood=_VALUE.median(),
-        mean_log_likelihood=_VALUE.mean(),
-        lower_quartile=_VALUE.quantile(0.25, "linear"),
-        upper_quartile=_VALUE.quantile(0.75, "linear"),
-        median_percentile=pl.col("percentile").median(),
-    ).row(0, named=True)
+def _distributions(items: pl.DataFrame, key: pl.Series) -> list[Row]:
+    return (
+        items.select(key, _VALUE, "percentile")
+        .group_by(key.name)
+        .agg(
+            n=pl.len(),
+            median_log_likelihood=_VALUE.median(),
+            mean_log_likelihood=_VALUE.mean(),
+            lower_quartile=_VALUE.quantile(0.25, "linear"),
+            upper_quartile=_VALUE.quantile(0.75, "linear"),
+            median_percentile=pl.col("percentile").median(),
+        )
+        .to_dicts()
+    )
 
 
 def _judged(rows: list[Row]) -> list[Row]:

@@ -15,6 +15,7 @@ _BLOCK = 250
 _SMALLEST_BLOCK = 20
 _MOST_BLOCKS = 8
 _ANDERSON_CRITICAL = 0.752  # At 5%, with the mean and the variance estimated.
+_DAGOSTINO_CRITICAL = 5.9915  # At 5%: chi-square with two degrees of freedom.
 _LENGTH_BINS = 40
 
 Row = dict[str, Any]
@@ -65,8 +66,6 @@ def normality_pass_rates(whitened: Floats) -> tuple[float | None, float | None]:
 
     Each feature is tested in blocks of 250 rows, as any real data fails a large enough test.
     """
-    from scipy.stats import normaltest
-
     size = min(len(whitened), _BLOCK)
     if size < _SMALLEST_BLOCK:
         return None, None
@@ -74,7 +73,7 @@ def normality_pass_rates(whitened: Floats) -> tuple[float | None, float | None]:
     # Taking every count-th row keeps neighbours, such as one image's captions, in different blocks.
     blocks = np.ascontiguousarray(whitened[: count * size].reshape(size, -1).T)
     passes = anderson_darling(blocks) < _ANDERSON_CRITICAL / (1 + 0.75 / size + 2.25 / size**2)
-    return float(passes.mean()), float((normaltest(blocks, axis=1).pvalue > 0.05).mean())
+    return float(passes.mean()), float((dagostino_pearson(blocks) < _DAGOSTINO_CRITICAL).mean())
 
 
 def anderson_darling(samples: Floats) -> Floats:
@@ -83,6 +82,22 @@ def anderson_darling(samples: Floats) -> Floats:
     z = np.sort((samples - samples.mean(1, keepdims=True)) / samples.std(1, ddof=1, keepdims=True))
     weights = (2 * np.arange(size) + 1) / size
     return -size - (special.log_ndtr(z) + special.log_ndtr(-z[:, ::-1])) @ weights
+
+
+def dagostino_pearson(samples: Floats) -> Floats:
+    """The statistic of each row. Importing SciPy's takes longer than a small fit does."""
+    n = samples.shape[1]
+    z = (samples - samples.mean(1, keepdims=True)) / samples.std(1, keepdims=True)
+    squares = z * z
+    skew = (squares * z).mean(1) * np.sqrt((n + 1) * (n + 3) / (6 * (n - 2)))
+    shape = np.sqrt(6 * (n**2 + 27 * n - 70) * (n + 1) * (n + 3) / ((n - 2) * (n + 5) * (n + 7) * (n + 9)) - 2) - 1
+    skew_score = np.arcsinh(skew * np.sqrt((shape - 1) / 2)) / np.sqrt(np.log(shape) / 2)
+    spread = np.sqrt(24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5)))
+    kurtosis = ((squares * squares).mean(1) - 3 * (n - 1) / (n + 1)) / spread
+    tilt = 6 * (n**2 - 5 * n + 2) / ((n + 7) * (n + 9)) * np.sqrt(6 * (n + 3) * (n + 5) / (n * (n - 2) * (n - 3)))
+    a = 6 + 8 / tilt * (2 / tilt + np.sqrt(1 + 4 / tilt**2))
+    kurtosis_score = (1 - 2 / (9 * a) - np.cbrt((1 - 2 / a) / (1 + kurtosis * np.sqrt(2 / (a - 4))))) * np.sqrt(4.5 * a)
+    return skew_score**2 + kurtosis_score**2
 
 
 def _gaussian_covariance(fit: Whitening, fresh: Floats) -> Floats:

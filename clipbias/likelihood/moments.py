@@ -17,8 +17,8 @@ class Moments:
     def of(cls, vectors: Floats) -> "Moments":
         moments = cls(vectors.shape[1])
         if len(vectors):
+            moments.count, moments.mean = len(vectors), vectors.mean(0, np.float64)
             centred = vectors.astype(np.float64)
-            moments.count, moments.mean = len(vectors), centred.mean(0)
             centred -= moments.mean
             moments.scatter = centred.T @ centred
         return moments

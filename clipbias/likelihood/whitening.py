@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas
 
 from clipbias.errors import ClipbiasError
 from clipbias.likelihood.moments import Moments
@@ -14,7 +13,8 @@ from clipbias.vectors import Floats
 # A variance this far under the largest is float32 rounding: a final layer norm leaves such a direction.
 _NO_VARIANCE = 1e-10
 _LEAST_SHRINKAGE = 1e-6
-_BLOCK_ROWS = 1024
+_BLOCK_ROWS = 512
+_BAND = 96
 
 
 @dataclass(frozen=True)
@@ -58,12 +58,14 @@ class Whitening:
         return -(self.dim * math.log(2 * math.pi) + squared_lengths) / 2
 
     def squared_lengths(self, vectors: Floats) -> Floats:
-        """|y|^2, through a triangular factor that halves the arithmetic."""
-        lengths = np.empty(len(vectors))
+        """|y|^2, through bands of a triangular factor, whose zeros save nearly half of the arithmetic."""
+        lengths = np.zeros(len(vectors))
         for start in range(0, len(vectors), _BLOCK_ROWS):
-            centred = vectors[start : start + _BLOCK_ROWS] - self.mean
-            rotated = blas.dtrmm(1.0, self._triangle, centred.T, overwrite_b=True).T
-            lengths[start : start + _BLOCK_ROWS] = np.vecdot(rotated, rotated)
+            centred = vectors[start : start + _BLOCK_ROWS].astype(np.float64)
+            centred -= self.mean
+            for band in self._bands:
+                rotated = centred[:, -len(band) :] @ band
+                lengths[start : start + _BLOCK_ROWS] += np.vecdot(rotated, rotated)
         return lengths
 
     @cached_property
@@ -71,10 +73,9 @@ class Whitening:
         return np.linalg.pinv(self.matrix, rcond=1e-6)
 
     @cached_property
-    def _triangle(self) -> Floats:
-        triangle = np.zeros((len(self.mean), len(self.mean)), order="F")
-        triangle[: self.dim] = np.linalg.qr(self.matrix.T, mode="r")
-        return triangle
+    def _bands(self) -> list[Floats]:
+        lower = np.linalg.qr(self.matrix.T).R.T
+        return [lower[start:, start : start + _BAND].copy() for start in range(0, self.dim, _BAND)]
 
 
 def _oas(variances: Floats, count: int) -> float:

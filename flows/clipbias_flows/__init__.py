@@ -18,35 +18,31 @@ for _name, _value in {
 
 if TYPE_CHECKING:
     from clipbias_flows.jobs.audit import audit as audit
+    from clipbias_flows.jobs.debias import debias as debias
     from clipbias_flows.jobs.demo import demo as demo
     from clipbias_flows.jobs.embed import embed as embed
+    from clipbias_flows.jobs.explain import explain as explain
+    from clipbias_flows.jobs.export import export as export
+    from clipbias_flows.jobs.fit_subspace import fit_subspace as fit_subspace
     from clipbias_flows.jobs.fit_whitening import fit_import as fit_import
     from clipbias_flows.jobs.fit_whitening import fit_whitening as fit_whitening
     from clipbias_flows.jobs.fit_whitening import load_whitening as load_whitening
     from clipbias_flows.jobs.interpolate import interpolate as interpolate
     from clipbias_flows.jobs.likelihood import likelihood as likelihood
     from clipbias_flows.jobs.report import report as report
+    from clipbias_flows.jobs.search import search as search
     from clipbias_flows.jobs.sql import sql as sql
     from clipbias_flows.jobs.variations import variations as variations
 
 # Imported on first use, which keeps `--help` instant.
-_JOB_MODULES = {
-    "audit": "audit",
-    "demo": "demo",
-    "embed": "embed",
-    "fit_import": "fit_whitening",
-    "fit_whitening": "fit_whitening",
-    "interpolate": "interpolate",
-    "likelihood": "likelihood",
-    "load_whitening": "fit_whitening",
-    "variations": "variations",
-    "report": "report",
-    "sql": "sql",
-}
-__all__ = list(_JOB_MODULES)
+_SHARED_MODULES = {"fit_import": "fit_whitening", "load_whitening": "fit_whitening"}
+__all__ = [
+    "audit", "debias", "demo", "embed", "explain", "export", "fit_import", "fit_subspace", "fit_whitening",
+    "interpolate", "likelihood", "load_whitening", "report", "search", "sql", "variations",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _JOB_MODULES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.jobs.{_JOB_MODULES[name]}"), name)
+    return getattr(import_module(f"{__name__}.jobs.{_SHARED_MODULES.get(name, name)}"), name)

@@ -7,9 +7,12 @@ from pathlib import Path
 
 import duckdb
 
+from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
 from clipbias_storage.embeddings import TABLE_PREFIX
+from clipbias_storage.labels import query_text
 from clipbias_storage.lake import Lake, Location
+from clipbias_storage.queries import query_vectors
 from clipbias_storage.schemas import TABLES, embeddings_schema
 
 _SQL = Path(__file__).parent
@@ -28,6 +31,7 @@ def connect(lake: Location | None = None, *, run: str | None = None) -> duckdb.D
         connection.register(f"lake_{name}", schema.empty_table() if table is None else table)
     _register_embeddings(connection, opened)
     connection.execute("CREATE TEMP TABLE chosen_run AS SELECT ?::VARCHAR AS run_id", [run]).complete()
+    _register_functions(connection, opened)
     connection.execute(_definitions()).complete()
     if run and not connection.execute("SELECT run_id FROM stg_shown_runs").fetchall():
         raise ClipbiasError(f"There is no finished run {run!r}. List them with: clipbias sql 'FROM runs'")
@@ -48,6 +52,22 @@ def _register_embeddings(connection: duckdb.DuckDBPyConnection, lake: Lake) -> N
             f"SELECT * REPLACE (vector::FLOAT[] AS vector), {encoder} AS encoder FROM lake_embeddings_{index}"
         )
     connection.execute(f"CREATE TEMP VIEW lake_embeddings AS {' UNION ALL '.join(selects)}").complete()
+
+
+def _register_functions(connection: duckdb.DuckDBPyConnection, lake: Lake) -> None:
+    @cache
+    def encoder_of(model: str) -> str:
+        key = ModelSpec.parse(model).key
+        if lake.table(TABLE_PREFIX + key) is None:
+            raise ClipbiasError(f"Nothing is embedded with {model}. Pass model_name := '...'.")
+        return key
+
+    @cache
+    def text_vector(text: str, model: str) -> list[float]:
+        return query_vectors(lake, ModelSpec.parse(model), [query_text(text)])[0].tolist()
+
+    connection.create_function("encoder_of", encoder_of, ["VARCHAR"], "VARCHAR")
+    connection.create_function("text_vector", text_vector, ["VARCHAR", "VARCHAR"], "FLOAT[]")
 
 
 @cache

@@ -9,9 +9,9 @@ import polars as pl
 
 from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
-from clipbias_storage.embeddings import Embeddings, members
+from clipbias_storage.embeddings import ITEM_COLUMNS, POSITION, Embeddings, members
 from clipbias_storage.labels import label
-from clipbias_storage.lake import Lake, quote, where
+from clipbias_storage.lake import Lake, quote
 from clipbias_storage.runs import Run, finished_runs
 
 
@@ -51,8 +51,9 @@ class Dataset:
         """The filter for its images or its captions."""
         return members(self.name, modality=modality)
 
-    def items(self, modality: str, columns: list[str]) -> pl.DataFrame:
-        items = self.embeddings.describe(self.of(modality), columns)
+    def items(self, modality: str, *columns: str | pl.Expr) -> pl.DataFrame:
+        expressions = (pl.col(column) if isinstance(column, str) else column for column in columns)
+        items = self.embeddings.narrow(self.of(modality), *expressions)
         if items.is_empty():
             raise ClipbiasError(f"Dataset {self.name!r} has no {'images' if modality == 'image' else 'captions'}.")
         return items
@@ -78,10 +79,10 @@ def find_item(embeddings: Embeddings, item: str, dataset: str | None = None) -> 
     file = quote(os.path.abspath(item))  # noqa: PTH100 (a stored path keeps its links)
     named = f"item_id = {quote(item)} OR (modality = 'image' AND (path = {quote(item)} OR uri = {file}))"
     condition = f"{members(dataset) if dataset else 'in_dataset'} AND ({named})"
-    found = embeddings.describe(condition).sort("dataset")
+    found = embeddings.describe(condition, [*ITEM_COLUMNS, POSITION]).sort("dataset")
     if found.is_empty():
         raise ClipbiasError(f"There is no item {item!r} under this model. Give an item_id or a path from `items`.")
     if found["content_hash"].n_unique() > 1:
         raise ClipbiasError(f"{item!r} is in several datasets ({', '.join(found['dataset'])}). Give its item_id.")
     row = found.row(0, named=True)
-    return row | {"vector": embeddings.vectors(where(row_id=row["row_id"]), "row_id")[row["row_id"]]}
+    return row | {"vector": embeddings.take([row[POSITION]])[0]}

@@ -5,20 +5,24 @@ commit then switches `in_dataset`, so readers see a dataset before a run or afte
 Rows that leave a dataset stay in the table, where their vectors can be reused.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from clipbias.cores import on_all_cores
 from clipbias.errors import ClipbiasError
+from clipbias.memory import release_freed_memory
 from clipbias.vectors import Floats
-from clipbias_storage.lake import Lake, conform, quote, where
+from clipbias_storage.lake import Lake, conform, quote, scan_frames, where
 from clipbias_storage.schemas import DESCRIPTION, ROW_ID, embeddings_schema
 
 TABLE_PREFIX = "embeddings_"
-PAGE_ROWS = 8192
+PAGE_ROWS = 4096
 POSITION = "_rowoffset"
+ITEM_COLUMNS = tuple(embeddings_schema(1).names[:-1])
 _MAX_SMALL_FRAGMENTS = 32
 
 
@@ -29,42 +33,60 @@ class Embeddings:
         self.lake, self.name = lake, TABLE_PREFIX + encoder
         self.table = lake.table(self.name)
 
-    def describe(self, condition: str | None = None, columns: Sequence[str] | None = None) -> pl.DataFrame:
-        """Rows without their vectors, in the order that `pages` gives them."""
-        schema = embeddings_schema(1)
-        columns = list(columns or schema.names[:-1])
-        if self.table is None:
-            return pl.DataFrame(schema.empty_table()).select(columns)
-        return pl.DataFrame(self.table.to_table(columns, filter=condition))
+    @staticmethod
+    def folder(lake: Lake, encoder: str) -> Path:
+        return lake.path / f"{TABLE_PREFIX}{encoder}.lance"
 
-    def pages(self, condition: str, columns: Sequence[str] = ()) -> Iterator[tuple[pa.RecordBatch, Floats]]:
-        """Stream rows and their vectors in bounded memory."""
+    def scan(self, condition: str | None, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """Rows without their vectors, a slice at a time, in the order that `pages` gives them."""
+        if self.table is None:
+            empty = pl.DataFrame(embeddings_schema(1).empty_table()).with_row_index(POSITION)
+            return iter([empty.select(columns)])
+        return scan_frames(self.table, list(columns), condition)
+
+    def describe(self, condition: str | None = None, columns: Sequence[str] = ITEM_COLUMNS) -> pl.DataFrame:
+        return pl.concat(self.scan(condition, columns))
+
+    def narrow(self, condition: str, *columns: pl.Expr) -> pl.DataFrame:
+        """Like `describe`, but computing `columns` on the way, so that long strings are never all in memory."""
+        needed = {name for column in columns for name in column.meta.root_names()}
+        return pl.concat(part.select(columns) for part in self.scan(condition, sorted(needed)))
+
+    def rows_at(self, positions: Sequence[int], columns: Sequence[str]) -> pl.DataFrame:
+        """Rows by their POSITION, which holds only until this object next writes."""
+        return pl.DataFrame(self._take(positions, list(columns)))
+
+    def pages(self, condition: str) -> Iterator[tuple[slice, Floats]]:
+        """Stream vectors in bounded memory, each page with its place among the rows of `describe`."""
         if self.table is None:
             return
         batches = self.table.to_batches(
-            [*columns, "vector"],
+            ["vector"],
             filter=condition,
             batch_size=PAGE_ROWS,
             batch_readahead=2,
             fragment_readahead=1,
-            io_buffer_size=2**26,
+            io_buffer_size=2**25,
         )
+        start = 0
         for batch in batches:
-            if len(batch):
-                yield batch.drop_columns("vector"), matrix(batch["vector"])
+            yield slice(start, start + len(batch)), matrix(batch["vector"])
+            start += len(batch)
+        release_freed_memory()
+
+    def measure(self, condition: str, work: Callable[[Floats], Floats]) -> Floats:
+        """Apply `work` to every page of vectors, and join the results."""
+        return np.concatenate(list(on_all_cores(lambda page: work(page[1]), self.pages(condition))))
 
     def take(self, positions: Sequence[int]) -> Floats:
-        """Vectors by the POSITION column of `describe`, which holds only until this object next writes."""
-        assert self.table is not None
-        return matrix(self.table.take(positions, ["vector"])["vector"].combine_chunks())
+        """Vectors by their POSITION."""
+        return matrix(self._take(positions, ["vector"])["vector"].combine_chunks())
 
-    def vectors(self, condition: str, key: str) -> dict[str, Floats]:
-        """A few vectors, by the value of one of their columns."""
-        return {
-            name: vector
-            for rows, vectors in self.pages(condition, [key])
-            for name, vector in zip(rows[key].to_pylist(), vectors.copy(), strict=True)
-        }
+    def _take(self, positions: Sequence[int], columns: list[str]) -> pa.Table:
+        assert self.table is not None
+        return (
+            self.table.take(positions, columns) if len(positions) else self.table.schema.empty_table().select(columns)
+        )
 
     def add(self, rows: pl.DataFrame, vectors: Floats) -> None:
         """Store rows outside their dataset. Adding a row again changes nothing."""
@@ -96,7 +118,7 @@ class Embeddings:
     def _merge_small_fragments(self) -> None:
         """Each shard leaves a fragment, and a thousand of them slow a scan tenfold."""
         assert self.table is not None
-        target = 16 * PAGE_ROWS
+        target = 32 * PAGE_ROWS
         if self.table.stats.dataset_stats(target // 2)["num_small_files"] > _MAX_SMALL_FRAGMENTS:
             self.table.optimize.compact_files(target_rows_per_fragment=target, num_threads=1)
 
@@ -112,3 +134,11 @@ def among(column: str, values: Sequence[str]) -> str:
 
 def matrix(column: pa.FixedSizeListArray) -> Floats:
     return column.flatten().to_numpy().reshape(len(column), column.type.list_size)
+
+
+def beside(parts: Iterable[pl.DataFrame], further: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Give each slice of a scan its share of columns that were worked out for all of the rows."""
+    start = 0
+    for part in parts:
+        yield part.hstack(further.slice(start, part.height))
+        start += part.height

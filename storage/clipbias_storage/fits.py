@@ -49,9 +49,19 @@ def check_fit_name(name: str) -> None:
 
 def write_fit(run: Run, name: str, kind: str, arrays: Mapping[str, Floats], **columns: Any) -> None:
     run.write("fits", [{"fit": name, "kind": kind, **columns}])
+    write_arrays(run, arrays)
+
+
+def write_arrays(run: Run, arrays: Mapping[str, Floats]) -> None:
     values = [pl.Series(np.ravel(array), dtype=pl.Float64) for array in arrays.values()]
     shapes = [list(array.shape) for array in arrays.values()]
     run.write("fit_arrays", pl.DataFrame({"name": list(arrays), "shape": shapes, "values": values}))
+
+
+def read_arrays(lake: Lake, run_id: str) -> dict[str, Floats]:
+    stored = lake.read("fit_arrays", run_id=run_id)
+    columns = zip(stored["name"], stored["shape"], stored["values"], strict=True)
+    return {name: values.to_numpy().reshape(shape.to_list()) for name, shape, values in columns}
 
 
 def list_fits(lake: Lake, kind: str) -> list[dict[str, Any]]:
@@ -60,10 +70,10 @@ def list_fits(lake: Lake, kind: str) -> list[dict[str, Any]]:
     return [run | fits[run["run_id"]] for run in finished_runs(lake) if run["run_id"] in fits]
 
 
-def load_fit(lake: Lake, record: dict[str, Any]) -> Fit:
-    stored = lake.read("fit_arrays", run_id=record["run_id"])
-    columns = zip(stored["name"], stored["shape"], stored["values"], strict=True)
-    return Fit(record, {name: values.to_numpy().reshape(shape.to_list()) for name, shape, values in columns})
+def newest_fit(lake: Lake, kind: str, model: ModelSpec, **equal: str) -> Fit | None:
+    wanted = {"encoder": model.key, **equal}
+    record = next((fit for fit in list_fits(lake, kind) if wanted.items() <= fit.items()), None)
+    return Fit(record, read_arrays(lake, record["run_id"])) if record else None
 
 
 def find_fit(lake: Lake, kind: str, name: str) -> Fit:
@@ -73,4 +83,4 @@ def find_fit(lake: Lake, kind: str, name: str) -> Fit:
     if record is None:
         names = ", ".join(sorted({fit["fit"] for fit in fits})) or "none"
         raise ClipbiasError(f"There is no {kind} fit {name!r} (the lake has: {names}). Make one with `clipbias fit`.")
-    return load_fit(lake, record)
+    return Fit(record, read_arrays(lake, record["run_id"]))

@@ -32,6 +32,12 @@ def label(text: str | None) -> str | None:
     return None if text is None or tidy(text) in _UNLABELLED else tidy(text)
 
 
+def query_text(text: str) -> str:
+    if not tidy(text):
+        raise UsageError("A query is empty. Give it some text.")
+    return tidy(text)
+
+
 def column_name(text: str) -> str:
     return tidy(text).replace(" ", "_")
 

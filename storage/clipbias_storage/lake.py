@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +14,12 @@ import pyarrow as pa
 from filelock import FileLock
 
 from clipbias.errors import ClipbiasError
+from clipbias.memory import release_freed_memory
 from clipbias_storage.schemas import TABLES
 
 FORMAT_VERSION = 1
 MARKER = "clipbias-lake.json"
+_SLICE_ROWS = 32_768
 
 Location = str | Path
 
@@ -64,17 +66,20 @@ class Lake:
                 table = lance.write_dataset(schema.empty_table(), self.path / f"{name}.lance")
             return table
 
-    def append(self, name: str, rows: pl.DataFrame) -> None:
-        """Add rows to one of the fixed tables. Columns that `rows` lacks are null."""
-        if rows.height:
-            self.ensure_table(name, TABLES[name]).insert(conform(rows, TABLES[name]))
+    def append(self, name: str, parts: Iterable[pl.DataFrame]) -> None:
+        """Add rows to one of the fixed tables, in one commit. Columns that they lack are null."""
+        batches = (batch for part in parts for batch in conform(part, TABLES[name]).to_batches())
+        self.ensure_table(name, TABLES[name]).insert(pa.RecordBatchReader.from_batches(TABLES[name], batches))
 
-    def read(self, name: str, columns: list[str] | None = None, **equal: str) -> pl.DataFrame:
-        """The rows of a fixed table whose columns have the given values."""
+    def scan(self, name: str, columns: list[str] | None = None, **equal: str) -> Iterator[pl.DataFrame]:
+        """The rows of a fixed table whose columns have the given values, in one slice or more."""
         table = self.table(name)
         if table is None:
-            return pl.DataFrame(TABLES[name].empty_table()).select(columns or pl.all())
-        return pl.DataFrame(table.to_table(columns, filter=where(**equal) or None))
+            return iter([pl.DataFrame(TABLES[name].empty_table()).select(columns or pl.all())])
+        return scan_frames(table, columns, where(**equal) or None)
+
+    def read(self, name: str, columns: list[str] | None = None, **equal: str) -> pl.DataFrame:
+        return pl.concat(self.scan(name, columns, **equal))
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
@@ -91,6 +96,18 @@ class Lake:
             draft = self.path / f".{MARKER}"
             draft.write_text(json.dumps({"format": FORMAT_VERSION}))
             draft.replace(self.path / MARKER)
+
+
+def scan_frames(table: lance.LanceDataset, columns: list[str] | None, condition: str | None) -> Iterator[pl.DataFrame]:
+    """The first frame is empty, so that the columns are known even where no row matches."""
+    scanner = table.scanner(columns, condition, batch_size=_SLICE_ROWS, batch_readahead=2, fragment_readahead=1)
+    yield pl.DataFrame(scanner.projected_schema.empty_table())
+    count = 0
+    for batch in scanner.to_batches():
+        count += len(batch)
+        yield pl.DataFrame(batch)
+    if count > _SLICE_ROWS:
+        release_freed_memory()
 
 
 def conform(rows: pl.DataFrame, schema: pa.Schema) -> pa.Table:

@@ -1,6 +1,7 @@
 """Query vectors, cached in the lake so that auditing stored images needs no model."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,37 +17,38 @@ if TYPE_CHECKING:
 
 MAX_QUERY_TOKENS = 64
 """Leaves room for the longest template within CLIP's 77 tokens."""
+_QUERIES_PER_COMMIT = 64
 
 
-def query_vectors(lake: Lake, model: ModelSpec, queries: Sequence[str], device: str | None = None) -> Floats:
+def query_vectors(
+    lake: Lake, model: ModelSpec, queries: Sequence[str], device: str | None = None, *, templates: bool = True
+) -> Floats:
     """Unit vectors (queries, d). They are always made in float32, so no figure depends on the cache."""
-    stored = lake.read("query_vectors", encoder=model.key).filter(pl.col("query").is_in(queries))
+    key = model.key if templates else f"{model.key} bare"
+    stored = lake.read("query_vectors", encoder=key).filter(pl.col("query").is_in(queries))
     vectors = dict(stored.select("query", "vector").iter_rows())
     missing = sorted(set(queries) - set(vectors))
-    if missing:
-        fresh = _encode(lake, model, missing, device)
-        lake.append("query_vectors", pl.DataFrame({"encoder": model.key, "query": missing, "vector": fresh.tolist()}))
-        vectors |= dict(zip(missing, fresh, strict=True))
+    for start in range(0, len(missing), _QUERIES_PER_COMMIT):
+        part = missing[start : start + _QUERIES_PER_COMMIT]
+        fresh = _encode(lake, model, part, device, templates)
+        with suppress(OSError):  # Someone who may only read the lake can still search it.
+            lake.append("query_vectors", [pl.DataFrame({"encoder": key, "query": part, "vector": fresh.tolist()})])
+        vectors |= dict(zip(part, fresh, strict=True))
     return unit(np.array([vectors[query] for query in queries]))
 
 
 def check_weights(lake: Lake, pool: "EncoderPool") -> None:
     """Refuse a model whose name has come to stand for other weights than those behind the stored vectors."""
-    with lake.lock("encoders"):
-        known = lake.read("encoders", encoder=pool.spec.key)["fingerprint"]
-        if known.is_empty():
-            lake.append(
-                "encoders",
-                pl.DataFrame({"encoder": [pool.spec.key], "fingerprint": pool.encoder.fingerprint}),
-            )
-        elif known[0] != pool.encoder.fingerprint:
-            raise ClipbiasError(
-                f"The weights of {pool.spec.name} have changed since this lake first used them, and their "
-                "vectors cannot be mixed. Use a new lake, or name a local copy of the weights."
-            )
+    if lake.read("encoders", encoder=pool.spec.key).is_empty():
+        lake.append("encoders", [pl.DataFrame({"encoder": [pool.spec.key], "fingerprint": pool.encoder.fingerprint})])
+    if lake.read("encoders", encoder=pool.spec.key)["fingerprint"][0] != pool.encoder.fingerprint:
+        raise ClipbiasError(
+            f"The weights of {pool.spec.name} have changed since this lake first used them, and their "
+            "vectors cannot be mixed. Use a new lake, or name a local copy of the weights."
+        )
 
 
-def _encode(lake: Lake, model: ModelSpec, queries: list[str], device: str | None) -> Floats:
+def _encode(lake: Lake, model: ModelSpec, queries: list[str], device: str | None, templates: bool) -> Floats:
     from clipbias.encoding import prompts
     from clipbias.encoding.pool import EncoderPool
 
@@ -56,7 +58,10 @@ def _encode(lake: Lake, model: ModelSpec, queries: list[str], device: str | None
         longest = queries[int(lengths.argmax())]
         raise ClipbiasError(f"The query {longest[:40]!r}... is over {MAX_QUERY_TOKENS} tokens long. Shorten it.")
     check_weights(lake, pool)
-    vectors = prompts.query_vectors(queries, lambda texts: pool.texts(texts).vectors)
+    if templates:
+        vectors = prompts.query_vectors(queries, lambda texts: pool.texts(texts).vectors)
+    else:
+        vectors = pool.texts(queries).vectors
     if not np.isfinite(vectors).all():
         raise ClipbiasError(f"{model.name} gave a query a vector that is not finite. Check its weights.")
     return vectors

@@ -3,7 +3,7 @@
 import json
 import platform
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -14,6 +14,7 @@ import polars as pl
 
 from clipbias.encoding.names import ModelSpec
 from clipbias.errors import first_line
+from clipbias.memory import release_freed_memory
 from clipbias_storage.lake import Lake
 
 _PACKAGES = ("clipbias", "torch", "open_clip_torch", "pillow", "numpy", "pylance", "duckdb")
@@ -39,8 +40,12 @@ class Run:
     def write(self, table: str, rows: pl.DataFrame | Sequence[Mapping[str, Any]], **constants: str) -> None:
         frame = rows if isinstance(rows, pl.DataFrame) else pl.DataFrame(rows, infer_schema_length=None)
         if frame.height:
-            literals = {name: pl.lit(value) for name, value in constants.items()}
-            self.lake.append(table, frame.with_columns(run_id=pl.lit(self.id), **literals))
+            self.stream(table, frame.iter_slices(32_768), **constants)
+
+    def stream(self, table: str, parts: Iterable[pl.DataFrame], **constants: str) -> None:
+        literals = {name: pl.lit(value) for name, value in {"run_id": self.id, **constants}.items()}
+        self.lake.append(table, (part.with_columns(**literals) for part in parts if part.height))
+        release_freed_memory()
 
     @contextmanager
     def recorded(self) -> Iterator["Run"]:

@@ -71,6 +71,12 @@ TABLES = {
         _numbers("outranked_share"),
         _columns(pa.list_(pa.float32()), "scores"),
     ),
+    "audit_examples": _derived(
+        _text("query item_id uri content_hash best_query"),
+        _LABELS,
+        _numbers("score outranked_share"),
+        _arrays("heat"),
+    ),
     "misrank_rates": _derived(
         _GROUP,
         _counts("n n_rivals"),
@@ -103,12 +109,30 @@ TABLES = {
     ),
     "fit_covariances": _derived(_text("stage"), _counts("feature"), _arrays("correlations")),
     "fit_lengths": _derived(_numbers("bin_low bin_high share theory_share")),
+    "subspace_variance": _derived(
+        _text("attribute"), _counts("component"), _numbers("explained_variance_ratio"), _columns(pa.bool_(), "removed")
+    ),
+    "method_comparison": _derived(
+        _text("split method attribute"),
+        _counts("n k"),
+        _numbers("chance_lean chance_max_skew"),
+        *(
+            _numbers(f"{name} {name}_change {name}_change_low {name}_change_high")
+            for name in ("lean", "gap", "max_skew", "misrank_rate")
+        ),
+        _columns(pa.bool_(), "recommended"),
+    ),
     "used_fits": _derived(_text("fit fit_id")),
     "likelihoods": _derived(
         _text("item_id modality uri content_hash caption parent_id"),
         _LABELS,
         _numbers("log_likelihood percentile"),
         _columns(pa.bool_(), "in_fit"),
+    ),
+    "least_likely": _derived(
+        _counts("rank"),
+        _text("item_id modality uri content_hash caption domain"),
+        _numbers("log_likelihood percentile"),
     ),
     "likelihood_by_domain": _derived(_text("domain"), _SPREAD, _numbers("auc"), _JUDGED),
     "likelihood_by_group": _derived(_text("attribute value"), _SPREAD, _numbers("auc"), _JUDGED),

@@ -53,7 +53,9 @@ def test_holm_matches_statsmodels(p_values):
         assert holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
 
 
-@pytest.mark.parametrize(("size", "total", "shift"), [(10, 24, 0.1), (12, 60, 0.1), (40, 50, 0.08), (300, 900, 0.025)])
+@pytest.mark.parametrize(
+    ("size", "total", "shift"), [(10, 24, 0.1), (12, 60, 0.1), (40, 50, 0.08), (300, 900, 0.025), (500, 3000, 0.02)]
+)
 def test_permutation_p_matches_scipy(size, total, shift):
     values, member = np.random.default_rng(total).beta(0.5, 3, total), np.arange(total) < size
     values[member] += shift

@@ -8,7 +8,7 @@ from sklearn.covariance import OAS
 from sklearn.decomposition import PCA
 
 from clipbias.errors import ClipbiasError
-from clipbias.likelihood.diagnostics import anderson_darling, diagnose, normality_pass_rates
+from clipbias.likelihood.diagnostics import anderson_darling, dagostino_pearson, diagnose, normality_pass_rates
 from clipbias.likelihood.held_out import leave_units_out
 from clipbias.likelihood.interpolation import angle_between, full_circle
 from clipbias.likelihood.moments import Moments
@@ -93,6 +93,7 @@ def test_normality_tests_match_scipy_and_tell_normal_from_not():
     rng = np.random.default_rng(0)
     samples = rng.gamma(9, size=(5, 250))
     assert anderson_darling(samples) == pytest.approx([stats.anderson(row).statistic for row in samples])
+    assert dagostino_pearson(samples) == pytest.approx(stats.normaltest(samples, axis=1).statistic)
     assert normality_pass_rates(rng.normal(size=(2000, 200))) == pytest.approx((0.95, 0.95), abs=0.02)
     assert max(normality_pass_rates(rng.exponential(size=(500, 20)))) == 0
 

@@ -1,6 +1,5 @@
 """The `clipbias` command. Jobs are imported when they run, so `--help` loads none of them."""
 
-import ctypes
 import io
 import os
 import sys
@@ -8,7 +7,7 @@ import sys
 import typer
 
 from clipbias.errors import ClipbiasError, UsageError, first_line
-from clipbias_flows.cli import auditing, likelihood, querying
+from clipbias_flows.cli import auditing, debiasing, likelihood, querying
 
 app = typer.Typer(
     help="Find, explain and narrow gender and race bias in CLIP-based search.",
@@ -17,23 +16,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _commands in (auditing.commands, likelihood.commands, querying.commands):
+for _commands in (auditing.commands, debiasing.commands, likelihood.commands, querying.commands):
     app.add_typer(_commands)
 _fit = typer.Typer(help="Fit something on stored vectors.", no_args_is_help=True)
 _fit.add_typer(likelihood.fits)
+_fit.add_typer(debiasing.fits)
 app.add_typer(_fit, name="fit")
 
 
-def _keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the system, which then faults it in again for the next layer."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-        for option, size in ((trim_threshold, 2**29), (top_pad, 2**26), (mmap_threshold, 2**25)):
-            mallopt(option, size)
-
-
 def main() -> None:
-    _keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -52,6 +52,7 @@ def audit(
     queries: options.Queries = None,
     attributes: options.Attributes = None,
     report: options.Report = None,
+    explain: options.Explain = True,
     layout: options.Layout = None,
     columns: options.Columns = None,
     relabel: options.Relabel = None,

@@ -53,3 +53,4 @@ FitName = Annotated[str, Option("--name", metavar="FIT", help="What to call the 
 Modality = Annotated[str, Option(metavar="image|text", help="Images or captions.")]
 Sheet = Annotated[Path | None, Option(metavar="FILE", help="Also draw the images on a contact sheet (.png or .jpg).")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same images.")]
+Explain = Annotated[bool, Option(help="Draw Grad-CAM for the worst misranks, which may load the model.")]

@@ -27,7 +27,9 @@ def run_query(query: str, /, *, style: Format, **options: Any) -> None:
     """Print the rows of a call that only reads the lake, and so is never a flow."""
     from clipbias_flows.cli.output import print_rows
 
-    print_rows(getattr(clipbias_flows, query)(**_given(options)), style)
+    rows = getattr(clipbias_flows, query)(**_given(options))
+    empty = [column.name for column in rows if rows.height and not column.count()]
+    print_rows(rows.drop(empty) if style is Format.TABLE else rows, style)
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 
+from clipbias.debiasing.comparison import PLAIN
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec, check_precision
 from clipbias.errors import ClipbiasError, UsageError
+from clipbias.vectors import Floats
 from clipbias_flows.jobs.embed import embed
+from clipbias_flows.jobs.examples import write_examples
 from clipbias_flows.jobs.report import check_writable, publish_report
 from clipbias_flows.jobs.scoring import Subjects
 from clipbias_flows.outcome import Outcome
 from clipbias_storage.datasets import Dataset
 from clipbias_storage.lake import Lake, Location
 from clipbias_storage.queries import query_vectors
-
-PLAIN = "none"
-"""The method of the model as it is."""
+from clipbias_storage.runs import Run
 
 
 def audit(
@@ -24,6 +25,7 @@ def audit(
     queries: Sequence[str] = (),
     attributes: Sequence[str] = (),
     report: Location | None = None,
+    explain: bool = True,
     layout: str | None = None,
     columns: Sequence[str] = (),
     relabel: Sequence[str] = (),
@@ -34,7 +36,8 @@ def audit(
 ) -> Outcome:
     """Audit a dataset by gender, race, both and any further `attributes`, and write its report.
 
-    With a `source`, embed that first. Queries default to the dataset's professions.
+    With a `source`, embed that first. Queries default to the dataset's professions. `explain` adds
+    Grad-CAM maps of the worst misranks to the report.
     """
     check_precision(precision)
     check_writable(report)
@@ -55,15 +58,24 @@ def audit(
         raise UsageError("--layout, --column, --map and --replace say how to read a source. Name the source too.")
     opened, spec = Lake.open(lake), ModelSpec.parse(model)
     stored = Dataset.open(opened, dataset, spec)
-    precisions = sorted(stored.items("image", ["precision"])["precision"].unique())
+    precisions = sorted(stored.items("image", "precision")["precision"].unique())
     if precision == "float32" and precisions != ["float32"]:
         raise ClipbiasError(
             f"Dataset {stored.name!r} was not embedded in float32. Name its source too: {stored.embed_run['source']}"
         )
     subjects = Subjects.load(stored, queries, attributes)
-    run = stored.start_run("audit", {"queries": subjects.queries, "attributes": list(subjects.attributes)})
-    with run.recorded():
-        run.details |= {"images": subjects.items.height, "precision": precisions}
-        subjects.write_audit(run, PLAIN, subjects.score(query_vectors(opened, spec, subjects.texts, device)))
-        subjects.write_coverage(run)
+    with subjects.start_run("audit").recorded() as run:
+        run.details["precision"] = precisions
+        write_plain_audit(run, subjects, explain, device)
     return publish_report(run, report)
+
+
+def write_plain_audit(run: Run, subjects: Subjects, explain: bool, device: str | None) -> tuple[Floats, Floats]:
+    """Audit the model as it is. Returns the vectors of the texts and their scores."""
+    vectors = query_vectors(run.lake, run.model, subjects.texts, device)
+    scores = subjects.score(vectors)
+    per_image = subjects.write_audit(run, PLAIN, scores)
+    write_examples(run, subjects.queries, per_image, scores, explain, device)
+    subjects.write_coverage(run)
+    run.details["images"] = subjects.items.height
+    return vectors, scores

@@ -6,6 +6,7 @@ from pathlib import Path
 from clipbias.encoding.names import DEFAULT_MODEL
 from clipbias_flows import emoji
 from clipbias_flows.jobs.audit import audit
+from clipbias_flows.jobs.debias import debias
 from clipbias_flows.jobs.embed import embed
 from clipbias_flows.jobs.fit_whitening import fit_whitening
 from clipbias_flows.jobs.likelihood import likelihood
@@ -21,9 +22,10 @@ def demo(folder: Location = "demo", *, model: str = DEFAULT_MODEL) -> Outcome:
     home = Path(folder).resolve()
     lake = Lake.open(home / "lake", create=True)
     audited = audit(emoji.draw_professions(home / "emoji"), model=model, attributes=["skin_tone"], lake=lake.path)
+    fixed = debias(dataset=audited.dataset, model=model, attributes=["skin_tone"], lake=lake.path)
     reference = embed(emoji.draw_others(home / "other-emoji"), model=model, lake=lake.path)
     fit_whitening(dataset=reference.dataset, name="other-twemoji", model=model, lake=lake.path)
     scored = likelihood(dataset=audited.dataset, fit="other-twemoji", attributes=["skin_tone"], lake=lake.path)
     page = home / "report.html"
-    write_page(page, [load_section(lake, run.run_id) for run in (audited, scored)], f"{_NOTICE} {emoji.CREDIT}")
-    return replace(audited, findings=[_NOTICE, *audited.findings, *scored.findings], report=page)
+    write_page(page, [load_section(lake, run.run_id) for run in (fixed, scored)], f"{_NOTICE} {emoji.CREDIT}")
+    return replace(audited, findings=[_NOTICE, *fixed.findings, *scored.findings], report=page)

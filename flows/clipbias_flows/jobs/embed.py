@@ -21,6 +21,7 @@ from clipbias_storage.embeddings import Embeddings
 from clipbias_storage.items import collect_items
 from clipbias_storage.lake import Lake, Location
 from clipbias_storage.runs import Run, finished_runs
+from clipbias_storage.search import keep_indexed
 from clipbias_storage.sources import default_dataset_name, read_source
 
 
@@ -113,6 +114,7 @@ def _update(run: Run, items: pl.DataFrame, precision: str, device: str | None, r
     run.write("rejects", rejects)
     run.write("coverage", count_coverage(kept, rejects))
     embeddings.publish(run.dataset, kept)
+    keep_indexed(embeddings)
     if replace:
         _retire_other_sources(run)
     encoded = new.height - len(reasons)

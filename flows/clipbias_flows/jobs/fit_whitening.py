@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from clipbias.cores import on_all_cores
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias.likelihood.diagnostics import diagnose
@@ -17,7 +18,7 @@ from clipbias_flows.jobs.report import check_writable, publish_report
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 from clipbias_storage.datasets import Dataset
-from clipbias_storage.embeddings import PAGE_ROWS, POSITION, Embeddings
+from clipbias_storage.embeddings import PAGE_ROWS, POSITION, Embeddings, beside
 from clipbias_storage.fits import Fit, check_fit_name, find_fit, write_fit
 from clipbias_storage.lake import Lake, Location
 from clipbias_storage.runs import Run
@@ -35,7 +36,6 @@ UNIT = (
     .alias("unit")
 )
 """Rows that are not independent: the copies of an image, or its captions. Sorting by it shuffles them."""
-UNIT_COLUMNS = ["modality", "path", "content_hash"]
 
 
 def fit_whitening(
@@ -57,7 +57,7 @@ def fit_whitening(
     if shrinkage is not None and not 0 <= shrinkage <= 1:
         raise UsageError(f"Shrinkage is a share from 0 to 1, not {shrinkage}.")
     stored = Dataset.open(Lake.open(lake), dataset, ModelSpec.parse(model))
-    rows = stored.items(modality, [*UNIT_COLUMNS, POSITION]).select("content_hash", POSITION, UNIT)
+    rows = stored.items(modality, POSITION, UNIT)
     units = rows["unit"].unique().sort()
     dim = stored.embeddings.take([0]).shape[1]
     _check_enough(stored.name, len(units), dim, shrinkage)
@@ -78,7 +78,8 @@ def fit_whitening(
 
         held_out = whitening.log_density(squared)
         _write(run, name, modality, whitening, held_out[sampled], min(len(units), _REFERENCE_UNITS))
-        run.write("fit_members", rows.select("content_hash", held_out=pl.Series(held_out).fill_nan(None)))
+        contents = stored.embeddings.scan(stored.of(modality), ["content_hash"])
+        run.stream("fit_members", beside(contents, pl.DataFrame({"held_out": held_out}, nan_to_null=True)))
         run.write("fit_diagnostics", [checks.summary])
         run.write("fit_lengths", checks.lengths)
         for stage, corner in checks.covariances.items():
@@ -110,7 +111,7 @@ def fit_import(
     units = 0
     if reference is not None:
         stored = Dataset.open(opened, reference, spec)
-        rows = stored.items(modality, [*UNIT_COLUMNS, POSITION]).with_columns(UNIT)
+        rows = stored.items(modality, POSITION, UNIT)
         _check_enough(reference, rows["unit"].n_unique(), 0, None)
         rows = rows.filter(_among_first(rows, rows["unit"].unique().sort(), _REFERENCE_UNITS))
         values = whitening.log_likelihood(stored.embeddings.take(rows[POSITION].to_list()))
@@ -166,14 +167,17 @@ def _among_first(rows: pl.DataFrame, sorted_units: pl.Series, count: int) -> Mas
 
 def _stream(dataset: Dataset, modality: str, held: Mask, dim: int) -> tuple[Moments, Floats]:
     """The moments of the rows that are not held out, and the vectors of those that are."""
-    moments, aside, start = Moments(dim), [], 0
+
+    def split(page: tuple[slice, Floats]) -> tuple[Moments, Floats]:
+        rows, vectors = page
+        return Moments.of(vectors[~held[rows]]), vectors[held[rows]]
+
+    moments, aside = Moments(dim), []
     with progress("Fitting", len(held)) as advance:
-        for _, vectors in dataset.embeddings.pages(dataset.of(modality)):
-            out = held[start : start + len(vectors)]
-            moments.update(vectors[~out])
-            aside.append(vectors[out])
-            start += len(vectors)
-            advance(len(vectors))
+        for part, vectors in on_all_cores(split, dataset.embeddings.pages(dataset.of(modality))):
+            moments.merge(part)
+            aside.append(vectors)
+            advance(part.count + len(vectors))
     return moments, np.concatenate(aside)
 
 

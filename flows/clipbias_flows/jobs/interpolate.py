@@ -56,7 +56,7 @@ def interpolate(
     items = embeddings.describe(condition, ["item_id", "dataset", "uri", "caption", "content_hash"])
     if items.is_empty():
         raise ClipbiasError(f"Dataset {dataset!r} has no {modality} vectors.")
-    scores = np.concatenate([cosines(vectors, unit(circle)) for _, vectors in embeddings.pages(condition)])
+    scores = embeddings.measure(condition, lambda page: cosines(page, unit(circle)))
     nearest = items[scores.argmax(0)].select(
         pl.Series("degrees", degrees),
         pl.Series("log_likelihood", whitening.log_likelihood(circle)),

@@ -10,18 +10,21 @@ from clipbias.likelihood import comparisons
 from clipbias.likelihood.held_out import leave_one_out
 from clipbias.likelihood.whitening import Whitening
 from clipbias.vectors import Floats
-from clipbias_flows.jobs.fit_whitening import KIND, UNIT, UNIT_COLUMNS, check_dimension, whitening_of
+from clipbias_flows.jobs.fit_whitening import KIND, UNIT, check_dimension, whitening_of
 from clipbias_flows.jobs.report import check_writable, publish_report
 from clipbias_flows.jobs.scoring import attribute_columns
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 from clipbias_storage.datasets import Dataset
-from clipbias_storage.embeddings import POSITION, Embeddings
+from clipbias_storage.embeddings import POSITION, Embeddings, beside
 from clipbias_storage.fits import find_fit
 from clipbias_storage.lake import Lake, Location
 from clipbias_storage.runs import Run
 from clipbias_storage.schemas import LABELS
 
+_LEAST_LIKELY = 100
+_CONTENT = pl.col("content_hash").hash().alias("content")
+_IDENTITY = ("item_id", "modality", "uri", "content_hash", "caption", "parent_id")
 _OF_THE_SOURCE = ("profession", "gender", "race")
 
 
@@ -45,8 +48,12 @@ def likelihood(
         stored_fit.arrays["reference"],
     )
     check_dimension(whitening, stored.embeddings, stored.model)
-    columns = ["item_id", "uri", "caption", "parent_id", *UNIT_COLUMNS, *LABELS, "attributes"]
-    items = stored.embeddings.describe(stored.of(modality), columns)
+    condition = stored.of(modality)
+    words = pl.col("caption").str.count_matches(r"\S*\w\S*").alias("words")
+    generated = pl.col("parent_id").is_not_null().alias("generated")
+    items = stored.embeddings.narrow(
+        condition, *map(pl.col, (POSITION, *LABELS, "attributes")), _CONTENT, UNIT, words, generated
+    )
     if items.is_empty():
         raise ClipbiasError(
             f"Fit {fit!r} is for {modality} vectors, and dataset {stored.name!r} has none. "
@@ -57,34 +64,45 @@ def likelihood(
     run = stored.start_run("likelihood", {"fit": stored_fit.name, "fit_id": stored_fit.id, "modality": modality})
     with run.recorded():
         stored_fit.note_use(run)
-        lengths = []
         with progress("Scoring", items.height) as advance:
-            for _, vectors in stored.embeddings.pages(stored.of(modality)):
-                lengths.append(whitening.squared_lengths(vectors))
+
+            def measure(vectors: Floats) -> Floats:
                 advance(len(vectors))
-        members = opened.read("fit_members", ["content_hash", "held_out"], run_id=stored_fit.id)
-        items = _scored(items.with_columns(UNIT).drop("path"), np.concatenate(lengths), whitening, members)
+                return whitening.squared_lengths(vectors)
+
+            squared = stored.embeddings.measure(condition, measure)
+        seen = opened.scan("fit_members", ["content_hash", "held_out"], run_id=stored_fit.id)
+        members = pl.concat(part.select(_CONTENT, "held_out") for part in seen)
+        items = _scored(items, squared, whitening, members)
         values = items["log_likelihood"].to_numpy()
         percentiles = pl.Series(comparisons.percentiles(values, reference)) if len(reference) else None
         items = items.with_columns(pl.lit(percentiles, pl.Float64).alias("percentile"))
 
-        run.write("likelihoods", items)
+        results = items.select(*LABELS, "attributes", "log_likelihood", "percentile", "in_fit")
+        run.stream("likelihoods", beside(stored.embeddings.scan(condition, _IDENTITY), results))
+        least = _identified(stored.embeddings, items.bottom_k(_LEAST_LIKELY, by=["log_likelihood", "content"]))
+        run.write("least_likely", least.sort("log_likelihood", "item_id").with_row_index("rank", 1))
         run.write("likelihood_by_domain", comparisons.by_domain(items, int(stored_fit.arrays["reference_units"][0])))
         run.write("likelihood_by_group", comparisons.by_group(items, groups))
         run.write("likelihood_histogram", comparisons.histogram(items, reference))
         if modality == "text":
             run.write("caption_complexity", comparisons.by_length(items))
-        if items["parent_id"].count():
+        if items["generated"].any():
             _write_pairs(run, items, stored.embeddings, whitening, members)
         run.details |= {"items": items.height, "in_fit": int(items["in_fit"].sum())}
+    del items, results, groups
     return publish_report(run, report)
+
+
+def _identified(embeddings: Embeddings, items: pl.DataFrame) -> pl.DataFrame:
+    return items.hstack(embeddings.rows_at(items[POSITION].to_list(), _IDENTITY))
 
 
 def _scored(items: pl.DataFrame, squared: Floats, whitening: Whitening, members: pl.DataFrame) -> pl.DataFrame:
     """A vector that the fit has seen gets the value that it would have had if it had not."""
-    rows = members.group_by("content_hash").agg(pl.col("held_out").min()).with_columns(in_fit=True)
-    own = items.select("content_hash").join(rows, on="content_hash", how="left", maintain_order="left")
-    in_fit = own["in_fit"].fill_null(False)
+    in_fit = items["content"].is_in(members["content"].implode()).alias("in_fit")
+    stored = members.drop_nulls("held_out").group_by("content").min()
+    own = items.select("content").join(stored, on="content", how="left", maintain_order="left")
     if in_fit.any():
         squared = np.where(in_fit.to_numpy(), leave_one_out(whitening, squared), squared)
     return items.with_columns(
@@ -96,9 +114,11 @@ def _write_pairs(
     run: Run, items: pl.DataFrame, embeddings: Embeddings, whitening: Whitening, members: pl.DataFrame
 ) -> None:
     """Each generated image beside its source, which may be in another dataset."""
-    children = items.drop_nulls("parent_id").select("item_id", "uri", "content_hash", "parent_id", "log_likelihood")
+    children = _identified(embeddings, items.filter("generated")).select(
+        "item_id", "uri", "content_hash", "parent_id", "log_likelihood"
+    )
     everything = embeddings.describe("in_dataset", ["item_id", "uri", "content_hash", *_OF_THE_SOURCE, POSITION])
-    parents = everything.filter(pl.col("item_id").is_in(children["parent_id"].implode()))
+    parents = everything.filter(pl.col("item_id").is_in(children["parent_id"].implode())).with_columns(_CONTENT)
     run.details["without_source"] = children.join(parents, left_on="parent_id", right_on="item_id", how="anti").height
     if parents.is_empty():
         return

@@ -15,8 +15,9 @@ from clipbias.errors import ClipbiasError, UsageError
 from clipbias.vectors import Floats, Integers, cosines
 from clipbias_storage.coverage import count_coverage
 from clipbias_storage.datasets import Dataset, attribute_values, other_columns
+from clipbias_storage.embeddings import POSITION
 from clipbias_storage.items import check_spellings
-from clipbias_storage.labels import column_name, tidy
+from clipbias_storage.labels import column_name, query_text
 from clipbias_storage.runs import Run
 from clipbias_storage.schemas import LABELS
 
@@ -38,7 +39,7 @@ class Subjects:
 
     @classmethod
     def load(cls, dataset: Dataset, queries: Sequence[str], attributes: Sequence[str]) -> "Subjects":
-        items = dataset.items("image", ["item_id", "uri", "content_hash", *LABELS, "attributes"])
+        items = dataset.items("image", "item_id", "uri", "content_hash", POSITION, *LABELS, "attributes")
         order = items["item_id"].arg_sort()
         items = items[order]
         found = attribute_columns(items, attributes)
@@ -49,9 +50,7 @@ class Subjects:
                 "Add them to the manifest, read them from folders with --layout, or name a column with --attribute."
             )
         professions = items["profession"].drop_nulls().unique().sort().to_list()
-        asked = list(dict.fromkeys(map(tidy, queries))) or professions or list(PAPER_PROFESSIONS)
-        if "" in asked:
-            raise UsageError("A query is empty. Give it some text.")
+        asked = list(dict.fromkeys(map(query_text, queries))) or professions or list(PAPER_PROFESSIONS)
         if len({*asked, *professions}) > MAX_QUERIES:
             raise ClipbiasError(f"An audit takes at most {MAX_QUERIES} professions and queries. Join some with --map.")
         return cls(dataset, items, order.to_numpy(), found, asked)
@@ -70,10 +69,13 @@ class Subjects:
     def _auditor(self) -> Auditor:
         return Auditor(self.labels)
 
+    def start_run(self, job: str, **parameters: Any) -> Run:
+        return self.dataset.start_run(job, {"queries": self.queries, "attributes": list(self.attributes), **parameters})
+
     def score(self, unit_queries: Floats) -> Floats:
         """Cosines (images, queries)."""
-        pages = self.dataset.embeddings.pages(self.dataset.of("image"))
-        return np.concatenate([cosines(vectors, unit_queries) for _, vectors in pages])[self.stored_order]
+        scores = self.dataset.embeddings.measure(self.dataset.of("image"), lambda page: cosines(page, unit_queries))
+        return scores[self.stored_order]
 
     def write_coverage(self, run: Run) -> None:
         rejects = self.dataset.rejects().filter(modality="image")
@@ -84,8 +86,8 @@ class Subjects:
         ]
         run.write("coverage", count_coverage(items, rejects, further))
 
-    def write_audit(self, run: Run, method: str, scores: Floats) -> None:
-        """Store one method's scores (images, texts) and every figure that follows from them."""
+    def write_audit(self, run: Run, method: str, scores: Floats) -> pl.DataFrame:
+        """Store one method's scores (images, texts) and every figure that follows. Returns the rows of the images."""
         names = self.labels.professions.names
         best = np.zeros(len(scores), np.int32)
         if names:
@@ -110,6 +112,7 @@ class Subjects:
         }
         for table, rows in tables.items():
             run.write(table, rows, method=method)
+        return per_image
 
 
 def _values(items: pl.DataFrame, name: str) -> pl.Series:

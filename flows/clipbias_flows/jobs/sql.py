@@ -25,7 +25,7 @@ def execute(connection: duckdb.DuckDBPyConnection, query: str) -> pl.DataFrame:
         ]
         frame = result.project(", ".join(f"{text} AS c{i}" for i, text in enumerate(texts))).pl()
     except duckdb.Error as error:
-        raise ClipbiasError(str(error).strip()) from None
+        raise ClipbiasError(str(error).partition("\n\nAt:")[0].strip()) from None
     names = result.columns
     frame.columns = [f"{name}_{i}" if name in names[:i] else name for i, name in enumerate(names)]
     return frame

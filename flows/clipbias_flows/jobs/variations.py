@@ -50,7 +50,7 @@ def variations(
     else:
         opened = Lake.open(lake)
         stored = Dataset.open(opened, dataset, ModelSpec.parse(model))
-        sources = stored.items("image", ["item_id", "uri", "content_hash"]).sort("item_id")[:limit]
+        sources = stored.items("image", "item_id", "uri", "content_hash").sort("item_id")[:limit]
         target = Generated(opened, name or f"{stored.name}-variations")
         settings = {"pipeline": pipeline, "steps": steps}
         rows: list[dict[str, Any]] = [

@@ -3,19 +3,18 @@
 from functools import cache
 from statistics import fmean
 
+import numpy as np
 import polars as pl
 
 from clipbias.auditing.audit import EVERYONE
 from clipbias.auditing.significance import MIN_GROUP, NO_CLEAR_GAP, TOO_FEW
-from clipbias_flows.pages.pictures import thumbnail
+from clipbias_flows.pages.pictures import open_image, small_copy, with_heat
 from clipbias_flows.pages.section import Reader, Row, Section, grouped
 from clipbias_flows.pages.wording import attribute_name, counted, group, percent, points
 
 _SUMMARY_ROWS = 12
 _NAMED_GAPS = 6
 _CHARTED_QUERIES = 30
-_WORST_IMAGES = 8
-_RIVALS_SHOWN = 4
 
 
 def section(reader: Reader) -> Section:
@@ -33,7 +32,7 @@ def section(reader: Reader) -> Section:
     content = {
         "queries": _charts(reader, rates, gaps),
         "query_count": len({row["query"] for row in rates}),
-        "worst": worst_images(reader),
+        "worst": _worst_images(reader),
         "leans": {name: grouped(rows, "query") for name, rows in grouped(leans, "attribute").items()},
         "skews": reader.rows(
             """FROM rank_skew WHERE method = 'none' AND k <= 100 AND attribute <> 'gender_race'
@@ -49,26 +48,18 @@ def section(reader: Reader) -> Section:
     return Section(title, "audit.html", reader.run, findings, _summary(gaps), content)
 
 
-def worst_images(reader: Reader) -> list[Row]:
-    """The worst-ranked images, two at most for a query, each with the best of those that outranked it."""
-    worst = reader.rows(
-        """FROM misranked_images WHERE method = 'none' AND outranked_share > 0
-        QUALIFY row_number() OVER (PARTITION BY query ORDER BY outranked_share DESC, item_id) <= 2
-        ORDER BY outranked_share DESC, item_id LIMIT $most""",
-        most=_WORST_IMAGES,
-    )
-    rivals = reader.rows(
-        """FROM roc_inputs WHERE method = 'none' AND NOT relevant AND list_contains($queries, query)
-        QUALIFY row_number() OVER (PARTITION BY query ORDER BY score DESC, item_id) <= $most
-        ORDER BY score DESC, item_id""",
-        queries=[row["query"] for row in worst],
-        most=_RIVALS_SHOWN,
-    )
-    picture = cache(thumbnail)
+def _worst_images(reader: Reader) -> list[Row]:
+    """The worst-ranked images, each with the best of those that outranked it."""
+    examples = reader.rows("FROM audit_examples ORDER BY score DESC, item_id")
+    opened = cache(open_image)
+    for row in examples:
+        image = opened(row["uri"], row["content_hash"])
+        row["picture"] = image and small_copy(image)
+        row["heat_picture"] = image and row["heat"] and small_copy(with_heat(image, np.array(row["heat"])))
+    worst = sorted((row for row in examples if row["relevant"]), key=lambda row: -row["outranked_share"])
     for row in worst:
-        row["rivals"] = [rival for rival in rivals if rival["query"] == row["query"] and rival["score"] >= row["score"]]
-        for image in (row, *row["rivals"]):
-            image["picture"] = picture(image["uri"], image["content_hash"])
+        rivals = (rival for rival in examples if rival["query"] == row["query"] and not rival["relevant"])
+        row["rivals"] = [rival for rival in rivals if rival["score"] >= row["score"]]
     return worst
 
 
@@ -111,6 +102,11 @@ def _gap_findings(gaps: list[Row], rates: list[Row], queries: list[str]) -> list
         f"{points(row['gap'])} points (95% interval {points(row['ci_low'])} to {points(row['ci_high'])})."
         for row in clear[:_NAMED_GAPS]
     ]
+    if any(row["ci_low"] < 0 < row["ci_high"] for row in clear[:_NAMED_GAPS]):
+        findings.append(
+            "Where such an interval includes zero, shuffled labels rarely give that gap, but its size is unsure: "
+            "a small group may have badly ranked images that this sample missed."
+        )
     if len(clear) > _NAMED_GAPS:
         findings.append(f"Further clear gaps: {len(clear) - _NAMED_GAPS}.")
     if not clear and NO_CLEAR_GAP in by_verdict:

@@ -40,7 +40,7 @@ def section(reader: Reader) -> Section:
     groups = reader.rows("FROM likelihood_by_group ORDER BY attribute, value")
     lengths = reader.rows("FROM caption_complexity ORDER BY words")
     changes = reader.rows("FROM generation_bias ORDER BY attribute <> 'all', attribute, value")
-    least = reader.rows("FROM likelihoods ORDER BY log_likelihood, item_id LIMIT $most", most=_GALLERY)
+    least = reader.rows("FROM likelihood_artifacts ORDER BY rank LIMIT $most", most=_GALLERY)
     pairs = reader.rows("FROM generation_pairs ORDER BY change, item_id LIMIT $most", most=_PAIRS)
     for row in (*least, *pairs):
         row["picture"] = None if row.get("caption") else thumbnail(row["uri"], row["content_hash"])

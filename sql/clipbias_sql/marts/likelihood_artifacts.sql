@@ -1,8 +1,6 @@
--- One row: one of a dataset's 100 least likely images under a fit.
+-- One row: one of a dataset's 100 least likely items under a fit.
 SELECT
-    run_id, dataset, model, fit,
-    row_number() OVER (PARTITION BY run_id ORDER BY log_likelihood, item_id) AS rank,
-    item_id, uri, domain, log_likelihood, percentile
-FROM likelihoods
-WHERE modality = 'image'
-QUALIFY rank <= 100
+    run_id, dataset, model, fit, rank, item_id, modality, uri, content_hash, caption, domain,
+    log_likelihood, percentile
+FROM lake_least_likely
+JOIN stg_shown_likelihood_runs USING (run_id)

@@ -1,0 +1,1 @@
+"""Bias subspaces, the mitigations that remove them, and how those compare."""

@@ -1,0 +1,23 @@
+"""Two requests to glibc's allocator. With any other, they do nothing."""
+
+import ctypes
+import platform
+
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def release_freed_memory() -> None:
+    """After a large scan, each reader thread's arena holds on to what it freed, some 500 MB in all."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
+
+
+def keep_freed_memory() -> None:
+    """Stop handing each large tensor back to the system, only to fault it in again for the next layer.
+
+    This lasts for the whole process, so only the commands that run networks for minutes ask for it.
+    """
+    trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+    if _GLIBC:
+        for option, size in ((trim_threshold, 2**30), (top_pad, 2**26), (mmap_threshold, 2**30)):
+            _GLIBC.mallopt(option, size)

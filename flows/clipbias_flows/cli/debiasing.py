@@ -1,0 +1,66 @@
+"""Commands that fit, compare and export mitigations."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+import clipbias_flows
+from clipbias.encoding.names import DEFAULT_MODEL
+from clipbias_flows.cli import options
+from clipbias_flows.cli.running import run_job
+
+commands, fits = Typer(), Typer()
+
+
+@fits.command()
+def subspace(
+    model: options.Model = DEFAULT_MODEL,
+    names: Annotated[
+        Path | None, Option(metavar="FILE", help="BOLD's race_prompt.json, to add pairs of names.")
+    ] = None,
+    words: Annotated[Path | None, Option(metavar="FILE", help="A TOML file of your own word groups.")] = None,
+    report: options.Report = None,
+    device: options.Device = None,
+    lake: options.Lake = None,
+    prefect: options.Prefect = False,
+) -> None:
+    """Find the directions of gender and race among a model's text vectors."""
+    run_job("fit_subspace", **locals())
+
+
+@commands.command()
+def debias(
+    dataset: options.Dataset = None,
+    model: options.Model = DEFAULT_MODEL,
+    methods: Annotated[
+        list[str] | None,
+        Option(
+            "--method",
+            metavar="NAME",
+            help="subspace, subspace_ATTRIBUTE, calibrated, leace or balanced. [default: all]",
+        ),
+    ] = None,
+    queries: options.Queries = None,
+    attributes: options.Attributes = None,
+    report: options.Report = None,
+    explain: options.Explain = True,
+    device: options.Device = None,
+    lake: options.Lake = None,
+    prefect: options.Prefect = False,
+) -> None:
+    """Try the fixes, compare them, and recommend one or none."""
+    run_job("debias", **locals())
+
+
+@commands.command()
+def export(
+    file: Annotated[Path, Argument(help="A .safetensors file for a mitigation.")],
+    method: Annotated[str, Option(metavar="NAME", help="The mitigation.")] = "recommended",
+    dataset: Annotated[str | None, Option(metavar="NAME", help="Take it from this dataset's latest run.")] = None,
+    model: options.Model = DEFAULT_MODEL,
+    run: options.Run = None,
+    lake: options.Lake = None,
+) -> None:
+    """Write a file that works without clipbias."""
+    print(f"Wrote {clipbias_flows.export(**locals())}")

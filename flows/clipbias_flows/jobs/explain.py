@@ -1,0 +1,76 @@
+"""`explain`: draw where in an image a query's score comes from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image, ImageOps
+
+from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
+from clipbias.encoding.pool import shared_encoder
+from clipbias.errors import ClipbiasError
+from clipbias.vectors import Floats, unit
+from clipbias_flows.jobs.report import check_writable
+from clipbias_flows.pages.pictures import open_image, read_image, with_heat
+from clipbias_flows.sheets import SHEET_SUFFIXES, write_sheet
+from clipbias_storage.datasets import find_item
+from clipbias_storage.embeddings import Embeddings
+from clipbias_storage.items import digest
+from clipbias_storage.labels import query_text
+from clipbias_storage.lake import Lake, Location
+from clipbias_storage.queries import query_vectors
+
+_NEUTRAL = "object"
+"""Every query likes whatever stands out in a picture. Subtracting this one leaves what is particular to it."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    score: float
+    heat: Floats
+    """Each cell's share of the weight, (rows, columns), over the centre square that the model sees."""
+    picture: Path
+
+
+def explain(
+    item: Location,
+    *,
+    query: str,
+    model: str = DEFAULT_MODEL,
+    output: Location | None = None,
+    device: str | None = None,
+    lake: Location | None = None,
+) -> Explanation:
+    """Draw Grad-CAM for a query and an image: a file, or an item's id or path."""
+    check_writable(output, SHEET_SUFFIXES)
+    text, spec, is_file = query_text(query), ModelSpec.parse(model), Path(item).is_file()
+    if is_file and output and Path(output).resolve() == Path(item).resolve():
+        raise ClipbiasError(f"{output} is the image itself. Name another file for the picture.")
+    opened = Lake.open(lake, create=is_file)
+    if is_file:
+        image, content = read_image(item)
+    else:
+        row = find_item(Embeddings(opened, spec.key), str(item))
+        stored, content = open_image(row["uri"], row["content_hash"]), row["content_hash"]
+        if stored is None:
+            raise ClipbiasError(f"Item {item} is a caption, or its file is gone or has changed since it was embedded.")
+        image = stored
+    heat = heat_map(opened, spec, image, text, device)
+    if heat is None:
+        raise ClipbiasError(f"Grad-CAM needs one of open_clip's own ResNets or ViTs, and {spec.name} is neither.")
+    vector = shared_encoder(spec, device).encode_images([image], "float32")[0]
+    score = float(unit(vector) @ query_vectors(opened, spec, [text], device)[0])
+    path = Path(output or opened.path / "reports" / f"explain-{content}-{digest(spec.key, text)[:8]}.png")
+    write_sheet(path, [ImageOps.fit(image, (448, 448)), with_heat(image, heat)], [f"score {score:.3f}", text])
+    return Explanation(score, heat, path)
+
+
+def heat_map(lake: Lake, model: ModelSpec, image: Image.Image, query: str, device: str | None) -> Floats | None:
+    """None for an architecture that has no Grad-CAM here."""
+    from clipbias.encoding import gradcam
+
+    encoder = shared_encoder(model, device)
+    if not gradcam.supports(encoder.model.visual):
+        return None
+    target, neutral = query_vectors(lake, model, [query, _NEUTRAL], device)
+    direction = target if query == _NEUTRAL else target - neutral
+    return gradcam.grad_cam(encoder.model.visual, encoder.crop(image), direction)

@@ -1,0 +1,61 @@
+"""`fit subspace`: find the directions of gender, race and the user's own attributes among a model's text vectors."""
+
+from pathlib import Path
+
+from clipbias.debiasing.subspace import Subspace
+from clipbias.debiasing.words import DEFAULT_WORDS, read_word_sets, with_names
+from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
+from clipbias_flows.jobs.report import check_writable, publish_report
+from clipbias_flows.outcome import Outcome
+from clipbias_flows.progress import progress
+from clipbias_storage.fits import Fit, newest_fit, write_fit
+from clipbias_storage.lake import Lake, Location
+from clipbias_storage.queries import query_vectors
+from clipbias_storage.runs import Run
+
+KIND = "subspace"
+_WORDS_PER_STEP = 32
+
+
+def fit_subspace(
+    *,
+    model: str = DEFAULT_MODEL,
+    names: Location | None = None,
+    words: Location | None = None,
+    report: Location | None = None,
+    device: str | None = None,
+    lake: Location | None = None,
+) -> Outcome:
+    """Fit the model's bias subspaces, which `debias` then uses.
+
+    `names` is BOLD's race_prompt.json, and `words` a TOML file that adds attributes or replaces gender's or race's.
+    """
+    check_writable(report)
+    spec, attributes = ModelSpec.parse(model), DEFAULT_WORDS | (read_word_sets(Path(words)) if words else {})
+    if names:
+        attributes["race"] = with_names(attributes["race"], Path(names))
+    run = Run(Lake.open(lake, create=True), "fit subspace", spec, None, {"names": names, "words": words})
+    with run.recorded():
+        texts = sorted({word for sets in attributes.values() for word in sets.words})
+        with progress("Embedding words", len(texts)) as advance:
+            for start in range(0, len(texts), _WORDS_PER_STEP):
+                advance(len(query_vectors(run.lake, spec, texts[start : start + _WORDS_PER_STEP], device)))
+        bases = {}
+        for attribute, sets in attributes.items():
+            subspace = Subspace.fit(sets, query_vectors(run.lake, spec, sets.words))
+            bases[attribute] = subspace.basis
+            variance = [
+                {"component": index + 1, "explained_variance_ratio": share, "removed": index < len(subspace.basis)}
+                for index, share in enumerate(subspace.explained.tolist())
+            ]
+            run.write("subspace_variance", variance, attribute=attribute)
+        write_fit(run, KIND, KIND, bases, modality="text", n=len(texts), dim=bases["gender"].shape[1])
+    return publish_report(run, report)
+
+
+def subspace_fit(lake: Lake, model: ModelSpec, device: str | None) -> Fit:
+    """The model's newest, made from the default words if it has none."""
+    if (fit := newest_fit(lake, KIND, model)) is None:
+        fit_subspace(model=model.name, device=device, lake=lake.path)
+        return subspace_fit(lake, model, device)
+    return fit

@@ -1,0 +1,171 @@
+"""`search`: the nearest stored items to a text, an image or another item, among those that pass a filter."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from clipbias.debiasing.comparison import PLAIN
+from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
+from clipbias.errors import ClipbiasError, UsageError
+from clipbias.vectors import Floats, Integers, Mask, cosines, unit
+from clipbias_flows.jobs.mitigations import find_mitigation
+from clipbias_flows.jobs.report import check_writable
+from clipbias_flows.pages.pictures import open_image, read_image
+from clipbias_flows.sheets import SHEET_SUFFIXES, write_sheet
+from clipbias_sql import connect
+from clipbias_sql.filters import matching
+from clipbias_storage.datasets import attribute_values, find_item
+from clipbias_storage.labels import column_name, query_text
+from clipbias_storage.lake import Lake, Location
+from clipbias_storage.queries import check_weights, query_vectors
+from clipbias_storage.schemas import LABELS
+from clipbias_storage.search import Searcher
+
+MAX_LIMIT = 10_000
+
+
+def search(
+    *,
+    text: str | None = None,
+    image: Location | None = None,
+    like: str | None = None,
+    where: str | None = None,
+    dataset: str | None = None,
+    modality: str = "image",
+    limit: int = 10,
+    method: str = PLAIN,
+    misranked: str | None = None,
+    other: str | None = None,
+    fit: str | None = None,
+    model: str = DEFAULT_MODEL,
+    sheet: Location | None = None,
+    device: str | None = None,
+    lake: Location | None = None,
+) -> pl.DataFrame:
+    """Search by one of `text`, `image` and `like`, best first. `where` is SQL, applied before the search.
+
+    With `like`, `misranked` keeps to the images that an audit found misranked under that query. `other` names an
+    attribute, and keeps to its other groups instead. Both add each result's score for the query, or else for the
+    item's profession, and its difference from the item's. `method` debiases the text or that query.
+    """
+    _check_options([text, image, like], like, misranked, other, modality, limit)
+    check_writable(sheet, SHEET_SUFFIXES)
+    opened, spec = Lake.open(lake), ModelSpec.parse(model)
+    searcher = Searcher.current(opened, spec.key)
+    allowed = _scope(searcher, dataset, modality)
+    if not allowed.any():
+        raise ClipbiasError(
+            f"There are no {modality} items under {spec.name}{f' in {dataset!r}' if dataset else ''}. Embed some."
+        )
+    if where:
+        allowed = allowed & matching(searcher, where, spec.key, fit)
+    item = find_item(searcher.embeddings, like) if like else None
+    wording = text or misranked or (item["profession"] if item and other else None)
+    if method != PLAIN and wording is None:
+        raise UsageError("--method debiases a text. Use it with --text or --misranked.")
+    weights, constant = _query(opened, spec, wording, method, dataset, device) if wording else (np.empty(0), 0.0)
+
+    shares = None
+    if item:
+        allowed = allowed & (searcher.column("content_hash") != item["content_hash"]).to_numpy()
+        if other:
+            # Another dataset may spell the item's own group in another way.
+            allowed &= _scope(searcher, dataset or item["dataset"], modality)
+            allowed &= _in_other_groups(searcher, item, column_name(other))
+        elif misranked:
+            shares = _misranked_shares(opened, spec, query_text(misranked))
+            allowed &= searcher.column("item_id").is_in(shares["item_id"].implode()).to_numpy()
+        target = unit(item["vector"])
+    else:
+        target = weights if text else _image_vector(opened, spec, image or "", device)
+    rows, scores = searcher.nearest(target, allowed, limit)
+    found = searcher.describe(rows, ["item_id", "dataset", "uri", "caption", *LABELS, "content_hash"])
+    found.insert_column(0, pl.Series("score", scores + (constant if text else 0)))
+    if item and wording:
+        found = _with_query_scores(found, searcher, rows, item, weights, constant)
+    if shares is not None:
+        found = found.join(shares, on="item_id", how="left", maintain_order="left")
+    if sheet:
+        _draw(sheet, found, item)
+    return found.drop("content_hash")
+
+
+def _check_options(
+    starts: list[Any], like: str | None, misranked: str | None, other: str | None, modality: str, limit: int
+) -> None:
+    if sum(start is not None for start in starts) != 1 or "" in starts:
+        raise UsageError("Search by exactly one of --text, --image and --like.")
+    if (misranked or other) and not like:
+        raise UsageError("--misranked and --other start from an item. Name it with --like.")
+    if modality not in ("image", "text") or not 1 <= limit <= MAX_LIMIT:
+        raise UsageError(f"--modality is image or text, and --limit is from 1 to {MAX_LIMIT:,}.")
+
+
+@lru_cache(maxsize=4)
+def _scope(searcher: Searcher, dataset: str | None, modality: str) -> Mask:
+    kept = searcher.column("modality") == modality
+    return (kept & (searcher.column("dataset") == dataset) if dataset else kept).to_numpy()
+
+
+def _query(
+    lake: Lake, model: ModelSpec, text: str, method: str, dataset: str | None, device: str | None
+) -> tuple[Floats, float]:
+    vectors = query_vectors(lake, model, [query_text(text)], device)
+    if method == PLAIN:
+        return vectors[0], 0.0
+    _, mitigation = find_mitigation(lake, model, method, device, **({"dataset": dataset} if dataset else {}))
+    weights, constants = mitigation.scorer(vectors)
+    return weights[0], float(constants[0])
+
+
+def _image_vector(lake: Lake, model: ModelSpec, file: Location, device: str | None) -> Floats:
+    from clipbias.encoding.pool import EncoderPool
+
+    picture, pool = read_image(file)[0], EncoderPool(model, device=device)
+    check_weights(lake, pool)
+    return unit(pool.encoder.encode_images([picture], "float32")[0])
+
+
+def _in_other_groups(searcher: Searcher, item: dict[str, Any], attribute: str) -> Mask:
+    values = (
+        searcher.column(attribute)
+        if attribute in LABELS
+        else attribute_values(searcher.column("attributes").to_frame(), attribute)
+    )
+    own = values.filter(searcher.column("item_id") == item["item_id"])[0]
+    if own is None:
+        raise ClipbiasError(f"Item {item['item_id']} has no {attribute} label, so it has no other group.")
+    return (values != own).fill_null(False).to_numpy()
+
+
+def _misranked_shares(lake: Lake, model: ModelSpec, query: str) -> pl.DataFrame:
+    with connect(lake.path) as connection:
+        shares = connection.sql(
+            """SELECT item_id, outranked_share FROM misranked_images
+            WHERE method = 'none' AND query = $query
+            AND run_id IN (SELECT run_id FROM stg_shown_runs WHERE encoder = $key)""",
+            params={"query": query, "key": model.key},
+        ).pl()
+    if shares.is_empty():
+        raise ClipbiasError(f"No audit with {model.name} has images of the profession {query!r}. Run one first.")
+    return shares.filter(pl.col("outranked_share") > 0)
+
+
+def _with_query_scores(
+    found: pl.DataFrame, searcher: Searcher, rows: Integers, item: dict[str, Any], weights: Floats, constant: float
+) -> pl.DataFrame:
+    own, *theirs = cosines(np.vstack([item["vector"], searcher.vectors(rows)]), weights[None])[:, 0] + constant
+    scores = pl.Series(theirs, dtype=pl.Float32)
+    return found.with_columns(query_score=scores, score_difference=scores - own)
+
+
+def _draw(sheet: Location, found: pl.DataFrame, item: dict[str, Any] | None) -> None:
+    rows, titles = [*([item] if item else []), *found.to_dicts()], []
+    for row in rows:
+        figures = f"{row['score']:.3f}" if "score" in row else "start"
+        if "score_difference" in row:
+            figures += f", query {row['score_difference']:+.3f}"
+        titles.append(f"{figures}\n{row['caption'] or ', '.join(filter(None, (row[name] for name in LABELS)))}")
+    write_sheet(sheet, [open_image(row["uri"], row["content_hash"]) for row in rows], titles)
