@@ -3,7 +3,7 @@
 import argparse
 from importlib import import_module
 
-SUITES = ("encoding", "likelihood", "search")
+SUITES = ("encoding", "likelihood", "search", "editing")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="NAME", help=f"any of: {', '.join(SUITES)} (default: all)")

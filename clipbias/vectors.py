@@ -30,3 +30,10 @@ def cosines(vectors: Floats, unit_queries: Floats) -> Floats:
         block = vectors[start : start + _BLOCK_ROWS].astype(np.float64)
         scores[start : start + _BLOCK_ROWS] = block @ columns / np.sqrt(np.vecdot(block, block))[:, None]
     return scores
+
+
+def vector_problem(vector: Floats) -> str | None:
+    """Why a vector can have no cosine, if it cannot."""
+    if not np.isfinite(vector).all():
+        return "its vector is not finite"
+    return None if vector.any() else "its vector is all zeros"

@@ -84,3 +84,15 @@ def one(lake, query, run=None):
 def command(*arguments, **options):
     line = [sys.executable, "-m", "clipbias_flows", *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, timeout=600, **options)
+
+
+def audit_in_small_shards(manifest, model, lake, ready=None):
+    """Many commits, for a kill to fall between."""
+    from unittest import mock
+
+    from clipbias_flows.jobs import audit, embed_shards
+
+    if ready:
+        ready.set()
+    with mock.patch.dict(embed_shards._SHARD_ROWS, image=8):
+        audit.audit(manifest, model=model, precision="float32", explain=False, lake=lake)

@@ -97,3 +97,41 @@ def _renamed(weights):
         else:
             renamed[key] = tensor
     return renamed
+
+
+def save_tiny_pix2pix(folder):
+    diffusers, _ = _libraries()
+    diffusers.StableDiffusionInstructPix2PixPipeline(
+        **_shared_components(),
+        unet=diffusers.UNet2DConditionModel(**_UNET, in_channels=8),
+        safety_checker=None,
+        feature_extractor=None,
+        requires_safety_checker=False,
+    ).save_pretrained(folder)
+    return str(folder)
+
+
+def save_tiny_stylegan(path, width=4):
+    """A 16 px generator in rosinality's format. A `width` of 2 gives StyleGAN-Human's shape."""
+    torch.manual_seed(0)
+    blur = torch.outer(*[torch.tensor([1.0, 3, 3, 1])] * 2) / 16
+    weights = {
+        "input.input": torch.randn(1, 32, 4, width),
+        "style.1.weight": 100 * torch.randn(16, 16),
+        "style.1.bias": torch.zeros(16),
+    }
+    for index, name in enumerate(["conv1", *(f"convs.{i}" for i in range(4))]):
+        scale = 2 ** ((index + 1) // 2)
+        weights |= {f"{name}.conv.weight": torch.randn(1, 32, 32, 3, 3), f"{name}.noise.weight": torch.zeros(1)}
+        weights |= {
+            f"{name}.activate.bias": torch.zeros(32),
+            f"noises.noise_{index}": torch.randn(1, 1, 4 * scale, width * scale),
+        }
+        weights |= {f"{name}.conv.blur.kernel": blur} if index % 2 else {}
+    for name in ("to_rgb1", "to_rgbs.0", "to_rgbs.1"):
+        weights |= {f"{name}.conv.weight": 0.2 * torch.randn(1, 3, 32, 1, 1), f"{name}.bias": torch.zeros(1, 3, 1, 1)}
+        weights[f"{name}.upsample.kernel"] = blur
+    for name in [key.removesuffix(".weight") for key in weights if key.endswith(".conv.weight")]:
+        weights |= {f"{name}.modulation.weight": torch.randn(32, 16), f"{name}.modulation.bias": torch.ones(32)}
+    torch.save({"g_ema": weights, "latent_avg": torch.zeros(16)}, path)
+    return path

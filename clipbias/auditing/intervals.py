@@ -21,6 +21,15 @@ def wilson(share: float, n: float) -> Estimate:
     return _score_interval(share, 1 / n, 1 / n)
 
 
+def mean_interval(values: Floats) -> Estimate:
+    """Student's interval, for two values or more."""
+    from scipy.special import stdtrit
+
+    mean, error = float(values.mean()), max(float(values.std(ddof=1)) / math.sqrt(len(values)), 1e-9)
+    reach = float(stdtrit(len(values) - 1, 0.975)) * error
+    return Estimate(mean, mean - reach, mean + reach)
+
+
 def auc_interval(shares: Floats, rivals: float) -> Estimate:
     """The mean of `outranked_shares`, allowing for the sampling of the images and of their rivals.
 

@@ -8,9 +8,11 @@ from pathlib import Path
 from clipbias.errors import UsageError
 
 DEFAULT_MODEL = "ViT-B/32"
+DEFAULT_JUDGE = "RN50"
 PRECISIONS = ("auto", "float32")
 
 _OPENAI_ARCHITECTURES = {"vit-b/32": "ViT-B-32", "rn50": "RN50", "vit-l/14": "ViT-L-14"}
+_DIMENSIONS = {"ViT-B-32": 512, "ViT-B-16": 512, "RN50": 1024, "ViT-L-14": 768}
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,11 @@ class ModelSpec:
     weights: str | None
     key: str
     """Equal for two names of the same weights and activation; safe in a file name."""
+
+    @property
+    def dim(self) -> int | None:
+        """The length of its vectors, where that is known without loading it."""
+        return _DIMENSIONS.get(self.architecture.removesuffix("-quickgelu"))
 
     @classmethod
     def parse(cls, name: str) -> "ModelSpec":

@@ -14,7 +14,7 @@ from scipy import special
 
 from clipbias.auditing.audit import EVERYONE, interval_columns
 from clipbias.auditing.groups import UNLABELLED, Grouping
-from clipbias.auditing.intervals import Estimate, auc_interval
+from clipbias.auditing.intervals import Estimate, auc_interval, mean_interval
 from clipbias.auditing.lean import StratifiedRanking
 from clipbias.auditing.ranks import outranked_shares
 from clipbias.auditing.significance import MIN_GROUP, TOO_FEW, holm, verdict
@@ -114,11 +114,11 @@ def paired_changes(pairs: pl.DataFrame, attributes: Sequence[str]) -> list[Row]:
             row = {"attribute": attribute, "value": value, "n": part["n"].sum(), "n_sources": n}
             row |= {"mean_change": mean, "share_less_likely": float((changes < 0).mean()), "difference": -mean}
             if n > 1:
-                error = max(float(changes.std(ddof=1)) / math.sqrt(n), 1e-9)
-                reach = float(special.stdtrit(n - 1, 0.975)) * error
-                row |= {"ci_low": mean - reach, "ci_high": mean + reach}
+                estimate = mean_interval(changes)
+                row |= interval_columns("mean_change", estimate)
                 if n >= MIN_GROUP:
-                    row["p_value"] = float(2 * special.stdtr(n - 1, -abs(mean) / error))
+                    t = abs(mean) / (estimate.high - mean) * special.stdtrit(n - 1, 0.975)
+                    row["p_value"] = float(2 * special.stdtr(n - 1, -t))
             rows.append(row)
     return _judged(rows)
 

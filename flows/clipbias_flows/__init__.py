@@ -18,15 +18,19 @@ for _name, _value in {
 
 if TYPE_CHECKING:
     from clipbias_flows.jobs.audit import audit as audit
+    from clipbias_flows.jobs.compact import compact as compact
     from clipbias_flows.jobs.debias import debias as debias
     from clipbias_flows.jobs.demo import demo as demo
+    from clipbias_flows.jobs.edit import edit as edit
     from clipbias_flows.jobs.embed import embed as embed
     from clipbias_flows.jobs.explain import explain as explain
     from clipbias_flows.jobs.export import export as export
+    from clipbias_flows.jobs.fit_attributes import fit_attributes as fit_attributes
     from clipbias_flows.jobs.fit_subspace import fit_subspace as fit_subspace
     from clipbias_flows.jobs.fit_whitening import fit_import as fit_import
     from clipbias_flows.jobs.fit_whitening import fit_whitening as fit_whitening
     from clipbias_flows.jobs.fit_whitening import load_whitening as load_whitening
+    from clipbias_flows.jobs.forget import forget as forget
     from clipbias_flows.jobs.interpolate import interpolate as interpolate
     from clipbias_flows.jobs.likelihood import likelihood as likelihood
     from clipbias_flows.jobs.report import report as report
@@ -37,8 +41,9 @@ if TYPE_CHECKING:
 # Imported on first use, which keeps `--help` instant.
 _SHARED_MODULES = {"fit_import": "fit_whitening", "load_whitening": "fit_whitening"}
 __all__ = [
-    "audit", "debias", "demo", "embed", "explain", "export", "fit_import", "fit_subspace", "fit_whitening",
-    "interpolate", "likelihood", "load_whitening", "report", "search", "sql", "variations",
+    "audit", "compact", "debias", "demo", "edit", "embed", "explain", "export", "fit_attributes", "fit_import",
+    "fit_subspace", "fit_whitening", "forget", "interpolate", "likelihood", "load_whitening", "report", "search",
+    "sql", "variations",
 ]  # fmt: skip
 
 

@@ -1,7 +1,6 @@
 """Datasets: which source each is bound to, and who is in it."""
 
 import json
-import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +8,7 @@ import polars as pl
 
 from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
+from clipbias_storage import files
 from clipbias_storage.embeddings import ITEM_COLUMNS, POSITION, Embeddings, members
 from clipbias_storage.labels import label
 from clipbias_storage.lake import Lake, quote
@@ -76,7 +76,7 @@ def attribute_values(items: pl.DataFrame, name: str) -> pl.Series:
 
 def find_item(embeddings: Embeddings, item: str, dataset: str | None = None) -> dict[str, Any]:
     """An item's row with its vector, by its id, or an image's by its file or its path within the source."""
-    file = quote(os.path.abspath(item))  # noqa: PTH100 (a stored path keeps its links)
+    file = quote(files.uri_of(item))
     named = f"item_id = {quote(item)} OR (modality = 'image' AND (path = {quote(item)} OR uri = {file}))"
     condition = f"{members(dataset) if dataset else 'in_dataset'} AND ({named})"
     found = embeddings.describe(condition, [*ITEM_COLUMNS, POSITION]).sort("dataset")

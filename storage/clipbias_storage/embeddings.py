@@ -37,6 +37,10 @@ class Embeddings:
     def folder(lake: Lake, encoder: str) -> Path:
         return lake.path / f"{TABLE_PREFIX}{encoder}.lance"
 
+    @property
+    def dim(self) -> int | None:
+        return None if self.table is None else self.table.schema.field("vector").type.list_size
+
     def scan(self, condition: str | None, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         """Rows without their vectors, a slice at a time, in the order that `pages` gives them."""
         if self.table is None:
@@ -92,6 +96,8 @@ class Embeddings:
         """Store rows outside their dataset. Adding a row again changes nothing."""
         if not np.isfinite(vectors).all():
             raise ClipbiasError("A vector that is not finite cannot be stored.")
+        if self.dim not in (None, vectors.shape[1]):
+            raise ClipbiasError(f"This model gives {vectors.shape[1]} numbers, and its stored vectors have {self.dim}.")
         schema = embeddings_schema(vectors.shape[1])
         new = conform(
             rows.with_columns(pl.Series("vector", vectors, pl.Array(pl.Float32, vectors.shape[1])), in_dataset=False),

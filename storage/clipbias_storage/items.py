@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from clipbias.errors import ClipbiasError
+from clipbias.vectors import Floats
 from clipbias_storage.labels import label, parse_relabels, single_spaced, tidy, twin_spellings
 from clipbias_storage.schemas import LABELS
 from clipbias_storage.sources.record import Record
@@ -25,8 +26,10 @@ def item_id(dataset: str, path: str | None, caption: str | None = None) -> str:
     return digest(dataset, path or "", caption or "")
 
 
-def collect_items(records: Iterable[Record], dataset: str, rules: Sequence[str] = ()) -> pl.DataFrame:
-    """One row an item. `reason` is set where it is already known to be a reject."""
+def collect_items(
+    records: Iterable[Record], dataset: str, rules: Sequence[str] = ()
+) -> tuple[pl.DataFrame, dict[str, Floats]]:
+    """One row an item, with `reason` set where it is already a reject, and any vectors by item id."""
     relabels = parse_relabels(rules)
     items: dict[tuple[str | None, str | None], tuple[Record, dict[str, str | None]]] = {}
     for record in records:
@@ -40,7 +43,12 @@ def collect_items(records: Iterable[Record], dataset: str, rules: Sequence[str] 
     frame = pl.DataFrame(rows, schema=dict.fromkeys(_COLUMNS, pl.String), orient="row")
     for column in LABELS:
         check_spellings(column, frame[column], kept=relabels.get(column, {}))
-    return frame.with_columns(dataset=pl.lit(dataset))
+    vectors = {
+        row[0] or "": record.vector
+        for row, ((_, caption), (record, _)) in zip(rows, items.items(), strict=True)
+        if record.vector is not None and (caption is None or record.uri is None)
+    }
+    return frame.with_columns(dataset=pl.lit(dataset)), vectors
 
 
 def check_spellings(column: str, values: pl.Series, kept: Iterable[str] = ()) -> None:
@@ -72,7 +80,7 @@ def _merge(known: dict[str, str | None], new: dict[str, str], key: tuple[str | N
             raise ClipbiasError(
                 f"{key[0] or key[1]} is listed twice, with {name} {earlier!r} and {value!r}. Keep one of them."
             )
-        if earlier is not None and tidy(earlier) != tidy(value):
+        if earlier is not None and earlier != value and tidy(earlier) != tidy(value):
             known[name] = None
 
 

@@ -3,9 +3,11 @@
 import hashlib
 import json
 import os
+import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import lance
@@ -20,6 +22,7 @@ from clipbias_storage.schemas import TABLES
 FORMAT_VERSION = 1
 MARKER = "clipbias-lake.json"
 _SLICE_ROWS = 32_768
+_writing: ContextVar[bool] = ContextVar("writing", default=False)
 
 Location = str | Path
 
@@ -27,14 +30,16 @@ Location = str | Path
 @dataclass(frozen=True)
 class Lake:
     path: Path
+    _last_forget: int | None = field(default=None, compare=False)
+
+    @staticmethod
+    def exists(location: Location | None = None) -> bool:
+        return (_locate(location) / MARKER).exists()
 
     @classmethod
     def open(cls, location: Location | None = None, *, create: bool = False) -> "Lake":
         """Open `location`, else $CLIPBIAS_LAKE, else ./lake."""
-        named = str(location or os.environ.get("CLIPBIAS_LAKE") or "lake")
-        if "://" in named:
-            raise ClipbiasError(f"The lake must be a local folder, not {named}.")
-        lake = cls(Path(named).expanduser().resolve())
+        lake = cls(_locate(location))
         marker = lake.path / MARKER
         if not marker.exists():
             if not create:
@@ -49,7 +54,7 @@ class Lake:
                 f"The lake at {lake.path} has format {version}, and this clipbias reads up to {FORMAT_VERSION}. "
                 "Upgrade clipbias."
             )
-        return lake
+        return cls(lake.path, lake._forgets())
 
     def table(self, name: str) -> lance.LanceDataset | None:
         """The table as it is now. Later writes by others do not show through this handle."""
@@ -87,6 +92,51 @@ class Lake:
         with FileLock(self.path / "locks" / hashlib.sha256(name.encode()).hexdigest()[:16]):
             yield
 
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Any number of runs may write at once, but none while `alone` is held."""
+        if _writing.get():
+            yield
+            return
+        own = FileLock(self.path / "locks" / f"writer-{secrets.token_hex(8)}")
+        with self.lock("gate"):
+            own.acquire()
+        token = _writing.set(True)
+        try:
+            if self.purge_marker.exists():
+                raise ClipbiasError("A `forget` was interrupted. Finish it first by running: clipbias forget")
+            if self._forgets() != self._last_forget:
+                raise ClipbiasError("Items were forgotten while this run was starting. Run it again.")
+            yield
+        finally:
+            _writing.reset(token)
+            own.release()
+            Path(own.lock_file).unlink(missing_ok=True)
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Wait for every run that is writing, and hold off new ones."""
+        with self.lock("gate"):
+            for writer in self.path.glob("locks/writer-*"):
+                with FileLock(writer):
+                    pass
+                writer.unlink(missing_ok=True)
+            yield
+
+    @property
+    def purge_marker(self) -> Path:
+        return self.path / ".forgetting"
+
+    def note_export(self, path: Path) -> None:
+        """Remember a file outside the lake, so that `forget` can point to it."""
+        if not path.resolve().is_relative_to(self.path):
+            with suppress(OSError):  # Someone who may only read the lake can still export from it.
+                self.append("exports", [pl.DataFrame({"path": [str(path.resolve())]})])
+
+    def _forgets(self) -> int:
+        table = self.table("forgotten")
+        return 0 if table is None else table.count_rows()
+
     def _create(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         found = {path.name for path in self.path.iterdir() if not path.name.startswith(".")}
@@ -96,6 +146,13 @@ class Lake:
             draft = self.path / f".{MARKER}"
             draft.write_text(json.dumps({"format": FORMAT_VERSION}))
             draft.replace(self.path / MARKER)
+
+
+def _locate(location: Location | None) -> Path:
+    named = str(location or os.environ.get("CLIPBIAS_LAKE") or "lake")
+    if "://" in named:
+        raise ClipbiasError(f"The lake must be a local folder, not {named}.")
+    return Path(named).expanduser().resolve()
 
 
 def scan_frames(table: lance.LanceDataset, columns: list[str] | None, condition: str | None) -> Iterator[pl.DataFrame]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 
 import polars as pl
 
 from clipbias.encoding.images import DECODING_VERSION, UnreadableImageError
 from clipbias_storage import files
-from clipbias_storage.embeddings import PAGE_ROWS, Embeddings, matrix
+from clipbias_storage.embeddings import PAGE_ROWS, Embeddings
+from clipbias_storage.precomputed import RAW, UNIT_LENGTH
 
 _READERS = 4
 _FILES_PER_TASK = 128
@@ -19,9 +21,13 @@ def identify(items: pl.DataFrame, stored: pl.DataFrame, on_progress: Callable[[i
     images = stored.filter(modality="image")
     known = dict(zip(images["uri"] + "\0" + images["file_stamp"], images["content_hash"], strict=True))
 
-    def one(uri: str, caption: str | None, reason: str | None) -> tuple[str | None, str | None, str | None]:
+    def one(
+        uri: str, caption: str | None, reason: str | None, brought: str | None
+    ) -> tuple[str | None, str | None, str | None]:
         if reason:
             return None, None, reason
+        if brought:
+            return None, brought, None
         if caption:
             return None, f"text-{files.content_hash(caption.encode())}", None
         try:
@@ -35,7 +41,7 @@ def identify(items: pl.DataFrame, stored: pl.DataFrame, on_progress: Callable[[i
         return [one(*row) for row in part.iter_rows()]
 
     with ThreadPoolExecutor(_READERS) as threads:
-        parts = threads.map(many, items.select("uri", "caption", "reason").iter_slices(_FILES_PER_TASK))
+        parts = threads.map(many, items.select("uri", "caption", "reason", "content_hash").iter_slices(_FILES_PER_TASK))
         rows = [row for part in parts for row in part]
     schema = dict.fromkeys(("file_stamp", "content_hash", "reason"), pl.String)
     return items.with_columns(pl.DataFrame(rows, schema, orient="row"))
@@ -48,7 +54,9 @@ def needing_vectors(items: pl.DataFrame, stored: pl.DataFrame, precision: str) -
     )
     first = lacking.unique("content_hash", keep="first", maintain_order=True)
     return _with_row_id(
-        first.with_columns(precision=pl.lit(precision), decoding_version=pl.lit(DECODING_VERSION, pl.Int64))
+        first.with_columns(
+            precision=pl.col("brought").fill_null(precision), decoding_version=pl.lit(DECODING_VERSION, pl.Int64)
+        )
     )
 
 
@@ -58,17 +66,15 @@ def store_all(embeddings: Embeddings, items: pl.DataFrame, precision: str) -> pl
     best = _usable(stored, precision).sort(pl.col("precision") != "float32", "position")
     best = best.unique("content_hash", keep="first").drop("row_id")
     rows = _with_row_id(items.join(best, on="content_hash", maintain_order="left"))
-    source = embeddings.table  # Positions hold for this version of the table only.
-    assert source is not None
+    source = copy(embeddings)  # Positions hold for this version of the table only.
     for copies in rows.join(stored, on="row_id", how="anti", maintain_order="left").iter_slices(4 * PAGE_ROWS):
-        vectors = source.take(copies["position"].to_list(), ["vector"])["vector"].combine_chunks()
-        embeddings.add(copies, matrix(vectors))
+        embeddings.add(copies, source.take(copies["position"].to_list()))
     return rows
 
 
 def _usable(stored: pl.DataFrame, precision: str) -> pl.DataFrame:
     current = pl.col("decoding_version") == DECODING_VERSION
-    return stored.filter(current, pl.col("precision").is_in([precision, "float32"]))
+    return stored.filter(current, pl.col("precision").is_in([precision, "float32", RAW, UNIT_LENGTH]))
 
 
 def _with_row_id(rows: pl.DataFrame) -> pl.DataFrame:

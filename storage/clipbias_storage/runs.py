@@ -50,14 +50,15 @@ class Run:
     @contextmanager
     def recorded(self) -> Iterator["Run"]:
         """Publish the run if the block ends well, and otherwise note why it failed."""
-        try:
-            yield self
-        except Exception as error:
-            self.details["error"] = first_line(error)
-            with suppress(OSError):  # On a full disk, the first error is the one to report.
-                self._record("failed")
-            raise
-        self._record("finished")
+        with self.lake.writing():
+            try:
+                yield self
+            except Exception as error:
+                self.details["error"] = first_line(error)
+                with suppress(OSError):  # On a full disk, the first error is the one to report.
+                    self._record("failed")
+                raise
+            self._record("finished")
 
     def _record(self, status: str) -> None:
         versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}

@@ -2,6 +2,8 @@
 
 import pyarrow as pa
 
+from clipbias.editing.outcomes import SCORES
+
 LABELS = ("profession", "gender", "race", "domain")
 
 
@@ -60,6 +62,9 @@ TABLES = {
         _text("job status dataset model encoder source items_run_id parameters details versions"),
         _columns(pa.timestamp("us", "UTC"), "started_at finished_at"),
     ),
+    "redactions": _derived(),
+    "forgotten": pa.schema(_text("hash")),
+    "exports": pa.schema(_text("path")),
     "encoders": pa.schema(_text("encoder fingerprint")),
     "query_vectors": pa.schema([*_text("encoder query"), pa.field("vector", pa.list_(pa.float32()))]),
     "rejects": _derived(_text("item_id modality uri caption reason"), _LABELS),
@@ -121,6 +126,20 @@ TABLES = {
             for name in ("lean", "gap", "max_skew", "misrank_rate")
         ),
         _columns(pa.bool_(), "recommended"),
+    ),
+    "probe_accuracy": _derived(
+        _text("probe attribute value"), _counts("n"), _numbers("accuracy ci_low ci_high mean_absolute_error")
+    ),
+    "edits": _derived(
+        _text("query method status settings item_id uri content_hash parent_id parent_uri parent_content_hash"),
+        _text("source_id apparent_gender apparent_race further_changes"),
+        _counts("seed steps"),
+        _numbers(" ".join([*SCORES, "parent_log_likelihood"])),
+    ),
+    "edit_outcomes": _derived(
+        _text("method attribute value"),
+        _counts("n n_originals"),
+        *(_numbers(f"{name} {name}_low {name}_high") for name in SCORES),
     ),
     "used_fits": _derived(_text("fit fit_id")),
     "likelihoods": _derived(

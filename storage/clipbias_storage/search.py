@@ -20,7 +20,7 @@ _BROAD_FILTER = 0.05
 def keep_indexed(embeddings: Embeddings) -> None:
     """Index a large table, and add to the index once enough rows are outside it to slow a search."""
     table = embeddings.table
-    if table is None or table.count_rows() < INDEX_FROM_ROWS or table.schema.field("vector").type.list_size % 8:
+    if table is None or table.count_rows() < INDEX_FROM_ROWS or (embeddings.dim or 0) % 8:
         return
     with embeddings.lake.lock(embeddings.name):
         table.checkout_latest()

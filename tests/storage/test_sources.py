@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from clipbias.errors import ClipbiasError
 from clipbias_storage.items import collect_items
-from clipbias_storage.sources import default_dataset_name, read_source
+from clipbias_storage.sources import Reading, default_dataset_name, read_source
 
 CLEAN = "file,profession,gender\nimg/José.jpg,truck driver,female\nimg/b.jpg,nurse,\n"
 SAVED = {
@@ -23,7 +23,7 @@ SAVED = {
 
 
 def items_of(source, relabel=(), **options):
-    return collect_items(read_source(source, **options), "staff", relabel)
+    return collect_items(read_source(source, Reading(**options)), "staff", relabel)[0]
 
 
 @pytest.fixture

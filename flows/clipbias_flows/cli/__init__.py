@@ -7,7 +7,7 @@ import sys
 import typer
 
 from clipbias.errors import ClipbiasError, UsageError, first_line
-from clipbias_flows.cli import auditing, debiasing, likelihood, querying
+from clipbias_flows.cli import auditing, debiasing, editing, likelihood, querying, upkeep
 
 app = typer.Typer(
     help="Find, explain and narrow gender and race bias in CLIP-based search.",
@@ -16,11 +16,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _commands in (auditing.commands, debiasing.commands, likelihood.commands, querying.commands):
+for _commands in (
+    auditing.commands,
+    debiasing.commands,
+    editing.commands,
+    likelihood.commands,
+    querying.commands,
+    upkeep.commands,
+):
     app.add_typer(_commands)
 _fit = typer.Typer(help="Fit something on stored vectors.", no_args_is_help=True)
 _fit.add_typer(likelihood.fits)
 _fit.add_typer(debiasing.fits)
+_fit.add_typer(editing.fits)
 app.add_typer(_fit, name="fit")
 
 

@@ -12,7 +12,7 @@ from clipbias_flows.cli.running import run_job
 
 commands = Typer()
 
-_SOURCE_HELP = "A CSV manifest, a COCO caption file or a folder of images."
+_SOURCE_HELP = "A manifest, a COCO file, a WebDataset shard or a folder."
 
 
 @commands.command()
@@ -30,13 +30,16 @@ def demo(
 def embed(
     source: Annotated[str, Argument(help=_SOURCE_HELP)],
     dataset: options.Dataset = None,
-    model: options.Model = DEFAULT_MODEL,
+    model: options.SourceModel = None,
     layout: options.Layout = None,
     columns: options.Columns = None,
     relabel: options.Relabel = None,
+    images: options.Images = None,
+    vectors: options.Vectors = None,
     precision: options.Precision = "auto",
     device: options.Device = None,
     replace: options.Replace = False,
+    dry_run: options.DryRun = False,
     lake: options.Lake = None,
     prefect: options.Prefect = False,
 ) -> None:
@@ -48,7 +51,7 @@ def embed(
 def audit(
     source: Annotated[str | None, Argument(help=f"{_SOURCE_HELP} It is embedded first.")] = None,
     dataset: options.Dataset = None,
-    model: options.Model = DEFAULT_MODEL,
+    model: options.SourceModel = None,
     queries: options.Queries = None,
     attributes: options.Attributes = None,
     report: options.Report = None,
@@ -56,9 +59,12 @@ def audit(
     layout: options.Layout = None,
     columns: options.Columns = None,
     relabel: options.Relabel = None,
+    images: options.Images = None,
+    vectors: options.Vectors = None,
     precision: options.Precision = "auto",
     device: options.Device = None,
     replace: options.Replace = False,
+    dry_run: options.DryRun = False,
     lake: options.Lake = None,
     prefect: options.Prefect = False,
 ) -> None:

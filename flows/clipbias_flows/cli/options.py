@@ -54,3 +54,13 @@ Modality = Annotated[str, Option(metavar="image|text", help="Images or captions.
 Sheet = Annotated[Path | None, Option(metavar="FILE", help="Also draw the images on a contact sheet (.png or .jpg).")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same images.")]
 Explain = Annotated[bool, Option(help="Draw Grad-CAM for the worst misranks, which may load the model.")]
+SourceModel = Annotated[
+    str | None,
+    Option(
+        metavar="M",
+        help="ViT-B/32 (default), RN50, ViT-L/14, ARCHITECTURE:TAG, ARCHITECTURE:FILE, hf-hub:NAME or a folder.",
+    ),
+]
+Images = Annotated[Path | None, Option(metavar="FOLDER", help="The images of a COCO file.")]
+Vectors = Annotated[Path | None, Option(metavar="FILE", help="A .npy of vectors, one for each row of the manifest.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Only show what was understood, and the count in each group.")]

@@ -21,7 +21,7 @@ def audit(
     source: Location | None = None,
     *,
     dataset: str | None = None,
-    model: str = DEFAULT_MODEL,
+    model: str | None = None,
     queries: Sequence[str] = (),
     attributes: Sequence[str] = (),
     report: Location | None = None,
@@ -29,9 +29,12 @@ def audit(
     layout: str | None = None,
     columns: Sequence[str] = (),
     relabel: Sequence[str] = (),
+    images: Location | None = None,
+    vectors: Location | None = None,
     precision: str = "auto",
     device: str | None = None,
     replace: bool = False,
+    dry_run: bool = False,
     lake: Location | None = None,
 ) -> Outcome:
     """Audit a dataset by gender, race, both and any further `attributes`, and write its report.
@@ -42,21 +45,27 @@ def audit(
     check_precision(precision)
     check_writable(report)
     if source is not None:
-        dataset = embed(
+        embedded = embed(
             source,
             dataset=dataset,
             model=model,
             layout=layout,
             columns=columns,
             relabel=relabel,
+            images=images,
+            vectors=vectors,
             precision=precision,
             device=device,
             replace=replace,
+            dry_run=dry_run,
             lake=lake,
-        ).dataset
-    elif layout or columns or relabel or replace:
-        raise UsageError("--layout, --column, --map and --replace say how to read a source. Name the source too.")
-    opened, spec = Lake.open(lake), ModelSpec.parse(model)
+        )
+        if dry_run:
+            return embedded
+        dataset = embedded.dataset
+    elif layout or columns or relabel or images or vectors or replace or dry_run:
+        raise UsageError("Options like --layout, --map and --dry-run say how to read a source. Name the source too.")
+    opened, spec = Lake.open(lake), ModelSpec.parse(model or DEFAULT_MODEL)
     stored = Dataset.open(opened, dataset, spec)
     precisions = sorted(stored.items("image", "precision")["precision"].unique())
     if precision == "float32" and precisions != ["float32"]:

@@ -28,4 +28,5 @@ def demo(folder: Location = "demo", *, model: str = DEFAULT_MODEL) -> Outcome:
     scored = likelihood(dataset=audited.dataset, fit="other-twemoji", attributes=["skin_tone"], lake=lake.path)
     page = home / "report.html"
     write_page(page, [load_section(lake, run.run_id) for run in (fixed, scored)], f"{_NOTICE} {emoji.CREDIT}")
+    lake.note_export(page)
     return replace(audited, findings=[_NOTICE, *fixed.findings, *scored.findings], report=page)

@@ -3,72 +3,86 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec, check_precision
 from clipbias.errors import ClipbiasError, UsageError
+from clipbias.vectors import Floats
 from clipbias_flows.jobs.embed_shards import Shard, embed_shard, plan_shards
+from clipbias_flows.jobs.preview import preview
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 from clipbias_flows.shards import map_shards
-from clipbias_storage import reuse
+from clipbias_storage import precomputed, reuse
 from clipbias_storage.coverage import count_coverage
 from clipbias_storage.embeddings import Embeddings
+from clipbias_storage.forgetting import forgotten, without_forgotten
 from clipbias_storage.items import collect_items
 from clipbias_storage.lake import Lake, Location
 from clipbias_storage.runs import Run, finished_runs
 from clipbias_storage.search import keep_indexed
-from clipbias_storage.sources import default_dataset_name, read_source
+from clipbias_storage.sources import Reading, default_dataset_name, read_source
 
 
 def embed(
     source: Location,
     *,
     dataset: str | None = None,
-    model: str = DEFAULT_MODEL,
+    model: str | None = None,
     layout: str | None = None,
     columns: Sequence[str] = (),
     relabel: Sequence[str] = (),
+    images: Location | None = None,
+    vectors: Location | None = None,
     precision: str = "auto",
     device: str | None = None,
     replace: bool = False,
+    dry_run: bool = False,
     lake: Location | None = None,
 ) -> Outcome:
     """Embed a source's new and changed images and captions, and take up its labels.
 
-    `layout`, `columns` and `relabel` are remembered for the dataset until they are given again.
+    `model` is ViT-B/32 unless the source brings its own vectors, whose model must be named. The options from `layout`
+    to `images` are remembered for the dataset until they are given again. `dry_run` only says what was understood.
     """
     check_precision(precision)
-    spec = ModelSpec.parse(model)
+    spec = ModelSpec.parse(model or DEFAULT_MODEL)
     # The file itself may be a link into a cache; its images lie beside the link.
     given = Path(source).expanduser()
     path = given.resolve() if given.is_dir() else given.parent.resolve() / given.name
     name = default_dataset_name(path) if dataset is None else dataset.strip()
     if not name:
         raise UsageError("The dataset needs a name. Give one with --dataset.")
-    read_source(path, layout=layout, columns=columns)  # A mistyped source should not leave a new lake behind.
+    folders = (str(Path(extra).expanduser().resolve()) if extra else None for extra in (images, vectors))
+    reading = Reading(layout, columns, relabel, *folders)
+    if Lake.exists(lake) and not replace:
+        reading = _bind(Lake.open(lake), name, path, reading)
+    items, brought = collect_items(read_source(path, reading), name, reading.relabel)
+    if items.is_empty():
+        raise ClipbiasError(f"{path} has no images and no captions. If it is on a drive, is that mounted?")
+    if dry_run:
+        return preview(name, items, len(brought))
+    if brought and model is None:
+        raise UsageError(f"{path.name} brings its own vectors. Say which model made them with --model.")
     opened = Lake.open(lake, create=True)
+    run = Run(opened, "embed", spec, name, asdict(reading) | {"precision": precision, "replace": replace}, str(path))
+    run.items_run_id = run.id
     with opened.lock(f"dataset {name}"):
-        reading = _bind(opened, name, path, replace, {"layout": layout, "columns": columns, "relabel": relabel})
-        records = read_source(path, layout=reading["layout"], columns=reading["columns"])
-        items = collect_items(records, name, reading["relabel"]).with_columns(model=pl.lit(spec.name))
-        if items.is_empty():
-            raise ClipbiasError(f"{path} has no images and no captions. If it is on a drive, is that mounted?")
-        run = Run(opened, "embed", spec, name, reading | {"precision": precision, "replace": replace}, str(path))
-        run.items_run_id = run.id
+        if not replace:  # Another run may have bound the name while this one waited.
+            _bind(opened, name, path, reading)
         with run.recorded():
-            _update(run, items, precision, device, replace)
+            _update(run, items.with_columns(model=pl.lit(spec.name)), brought, precision, device, replace)
     return Outcome(run.id, name, _findings(run), details=run.details)
 
 
-def _bind(lake: Lake, dataset: str, source: Path, replace: bool, reading: dict[str, Any]) -> dict[str, Any]:
+def _bind(lake: Lake, dataset: str, source: Path, reading: Reading) -> Reading:
     """Hold the dataset to its source, and return how to read that."""
     earlier = next(iter(finished_runs(lake, job="embed", dataset=dataset)), None)
-    if earlier is None or replace:
+    if earlier is None:
         return reading
     if earlier["source"] != str(source):
         raise ClipbiasError(
@@ -76,20 +90,29 @@ def _bind(lake: Lake, dataset: str, source: Path, replace: bool, reading: dict[s
             "Choose another name with --dataset, or pass --replace."
         )
     remembered = json.loads(earlier["parameters"])
-    return {option: value or remembered[option] for option, value in reading.items()}
+    remembered["vectors"] = None  # They belong to one model, so they are never assumed.
+    return Reading(**{option: value or remembered[option] for option, value in asdict(reading).items()})
 
 
-def _update(run: Run, items: pl.DataFrame, precision: str, device: str | None, replace: bool) -> None:
+def _update(
+    run: Run, listed: pl.DataFrame, brought: dict[str, Floats], precision: str, device: str | None, replace: bool
+) -> None:
     assert run.dataset is not None
     embeddings = Embeddings(run.lake, run.model.key)
     stored = embeddings.describe()
-    with progress("Checking files", items.height) as advance:
-        items = reuse.identify(items, stored, advance)
+    with progress("Checking files", listed.height) as advance:
+        items = reuse.identify(precomputed.describe(listed, brought, embeddings.dim or run.model.dim), stored, advance)
+    items = without_forgotten(items, forgotten(run.lake))
+    if items.height < listed.height:
+        run.details["forgotten"] = listed.height - items.height
+    if items.is_empty():
+        raise ClipbiasError(f"Everything in {run.source} has been forgotten, so there is nothing to embed.")
     if not replace:
         _check_still_there(run, items, stored)
 
     new = reuse.needing_vectors(items, stored, precision)
-    reasons: dict[str, str] = {}
+    precomputed.store(embeddings, new.drop_nulls("brought"), brought)
+    new, reasons = new.filter(pl.col("brought").is_null()), dict[str, str]()
     for modality, what in (("image", "Embedding images"), ("text", "Embedding captions")):
         rows = new.filter(modality=modality)
         with progress(what, rows.height) as advance:
@@ -156,6 +179,8 @@ def _findings(run: Run) -> list[str]:
     ]
     if counts["rejected"]:
         findings.append(f"Inputs left out: {counts['rejected']:,}. The `rejects` view says why.")
+    if "forgotten" in counts:
+        findings.append(f"Inputs that were forgotten, and stay out: {counts['forgotten']:,}.")
     if counts["truncated"]:
         findings.append(f"Captions cut to the model's length: {counts['truncated']:,}. See `truncated` in `items`.")
     return findings

@@ -9,7 +9,7 @@ import polars as pl
 
 from clipbias.encoding.names import ModelSpec
 from clipbias.encoding.pool import EncoderPool
-from clipbias.vectors import Floats
+from clipbias.vectors import Floats, vector_problem
 from clipbias_storage import files
 from clipbias_storage.embeddings import Embeddings
 from clipbias_storage.lake import Lake
@@ -52,7 +52,7 @@ def embed_shard(shard: Shard, on_progress: Callable[[int], None]) -> ShardReport
         texts = pool.texts(rows["caption"].to_list())
         rows = rows.with_columns(token_count=texts.token_counts, truncated=texts.truncated)
         results = list(texts.vectors)
-    problems = [result if isinstance(result, str) else _problem(result) for result in results]
+    problems = [result if isinstance(result, str) else vector_problem(result) for result in results]
     reasons = {content: problem for content, problem in zip(rows["content_hash"], problems, strict=True) if problem}
     good = [index for index, problem in enumerate(problems) if problem is None]
     if not good:
@@ -61,9 +61,3 @@ def embed_shard(shard: Shard, on_progress: Callable[[int], None]) -> ShardReport
     Embeddings(shard.lake, shard.model.key).add(rows[good], np.stack([results[index] for index in good]))
     arithmetic = pool.encoder.tower(modality, shard.precision).arithmetic
     return ShardReport(reasons, {"device": str(pool.encoder.device), f"{modality}_arithmetic": arithmetic})
-
-
-def _problem(vector: Floats) -> str | None:
-    if not np.isfinite(vector).all():
-        return "the model gave a vector that is not finite"
-    return None if vector.any() else "the model gave a vector of zeros"

@@ -61,6 +61,7 @@ def explain(
     score = float(unit(vector) @ query_vectors(opened, spec, [text], device)[0])
     path = Path(output or opened.path / "reports" / f"explain-{content}-{digest(spec.key, text)[:8]}.png")
     write_sheet(path, [ImageOps.fit(image, (448, 448)), with_heat(image, heat)], [f"score {score:.3f}", text])
+    opened.note_export(path)
     return Explanation(score, heat, path)
 
 

@@ -22,11 +22,12 @@ def export(
 ) -> Path:
     """Write a mitigation as safetensors: `unit_vector @ matrix + offset`, for the side that its metadata names."""
     check_writable(file, (".safetensors",))
-    spec, path = ModelSpec.parse(model), Path(file).expanduser()
+    opened, spec, path = Lake.open(lake), ModelSpec.parse(model), Path(file).expanduser()
     wanted = {column: value for column, value in {"dataset": dataset, "run_id": run}.items() if value}
-    name, mitigation = find_mitigation(Lake.open(lake), spec, method, None, **wanted)
+    name, mitigation = find_mitigation(opened, spec, method, None, **wanted)
     tensors = {"matrix": mitigation.matrix, "offset": mitigation.offset}
     metadata = {"method": name, "model": spec.name, "applies_to": mitigation.side}
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(save({key: np.ascontiguousarray(array, np.float32) for key, array in tensors.items()}, metadata))
+    opened.note_export(path)
     return path

@@ -21,6 +21,7 @@ from clipbias_storage.datasets import Dataset
 from clipbias_storage.embeddings import PAGE_ROWS, POSITION, Embeddings, beside
 from clipbias_storage.fits import Fit, check_fit_name, find_fit, write_fit
 from clipbias_storage.lake import Lake, Location
+from clipbias_storage.precomputed import require_raw
 from clipbias_storage.runs import Run
 
 KIND = "whitening"
@@ -59,7 +60,8 @@ def fit_whitening(
     stored = Dataset.open(Lake.open(lake), dataset, ModelSpec.parse(model))
     rows = stored.items(modality, POSITION, UNIT)
     units = rows["unit"].unique().sort()
-    dim = stored.embeddings.take([0]).shape[1]
+    dim = stored.embeddings.dim or 0
+    require_raw(stored.embeddings, stored.of(modality), stored.name)
     _check_enough(stored.name, len(units), dim, shrinkage)
     held = _among_first(rows, units, min(len(units) // 5, _MOST_HELD_OUT * len(units) // rows.height))
     sampled = _among_first(rows, units, _REFERENCE_UNITS)
@@ -112,6 +114,7 @@ def fit_import(
     if reference is not None:
         stored = Dataset.open(opened, reference, spec)
         rows = stored.items(modality, POSITION, UNIT)
+        require_raw(stored.embeddings, stored.of(modality), reference)
         _check_enough(reference, rows["unit"].n_unique(), 0, None)
         rows = rows.filter(_among_first(rows, rows["unit"].unique().sort(), _REFERENCE_UNITS))
         values = whitening.log_likelihood(stored.embeddings.take(rows[POSITION].to_list()))
@@ -136,10 +139,9 @@ def whitening_of(fit: Fit) -> Whitening:
 
 
 def check_dimension(whitening: Whitening, embeddings: Embeddings, model: ModelSpec) -> None:
-    dim = None if embeddings.table is None else embeddings.table.schema.field("vector").type.list_size
-    if dim not in (None, len(whitening.mean)):
+    if embeddings.dim not in (None, len(whitening.mean)):
         raise ClipbiasError(
-            f"The fit is for vectors of {len(whitening.mean)} numbers and {model.name} gives {dim}. "
+            f"The fit is for vectors of {len(whitening.mean)} numbers and {model.name} gives {embeddings.dim}. "
             "Import it with the --model that it was made for."
         )
 

@@ -1,5 +1,7 @@
 """`interpolate`: go round the circle through two items, and show what lies on it."""
 
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 
@@ -81,4 +83,5 @@ def interpolate(
                 for title, row in zip(titles, rows, strict=True)
             ]
             write_sheet(sheet, [open_image(row["uri"], row["content_hash"]) for row in rows], titles)
+        opened.note_export(Path(sheet).expanduser())
     return nearest.drop("content_hash")

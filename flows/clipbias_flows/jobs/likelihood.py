@@ -19,6 +19,7 @@ from clipbias_storage.datasets import Dataset
 from clipbias_storage.embeddings import POSITION, Embeddings, beside
 from clipbias_storage.fits import find_fit
 from clipbias_storage.lake import Lake, Location
+from clipbias_storage.precomputed import require_raw
 from clipbias_storage.runs import Run
 from clipbias_storage.schemas import LABELS
 
@@ -49,6 +50,7 @@ def likelihood(
     )
     check_dimension(whitening, stored.embeddings, stored.model)
     condition = stored.of(modality)
+    require_raw(stored.embeddings, condition, stored.name)
     words = pl.col("caption").str.count_matches(r"\S*\w\S*").alias("words")
     generated = pl.col("parent_id").is_not_null().alias("generated")
     items = stored.embeddings.narrow(

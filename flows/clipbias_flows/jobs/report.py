@@ -44,4 +44,5 @@ def _write(lake: Lake, run_id: str, output: Location | None) -> Outcome:
     name = re.sub(r"[^\w-]+", "_", f"{record['job']}-{record['dataset'] or 'words'}")[:80]
     path = Path(output).expanduser() if output else lake.path / "reports" / f"{name}-{run_id}.html"
     write_page(path, [section])
+    lake.note_export(path)
     return Outcome(run_id, record["dataset"], section.findings, section.summary, path, record["details"])

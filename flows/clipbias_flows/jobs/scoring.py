@@ -74,6 +74,10 @@ class Subjects:
 
     def score(self, unit_queries: Floats) -> Floats:
         """Cosines (images, queries)."""
+        if unit_queries.shape[1] != self.dataset.embeddings.dim:
+            raise ClipbiasError(
+                f"The vectors of dataset {self.dataset.name!r} are not of {self.dataset.model.name}'s size."
+            )
         scores = self.dataset.embeddings.measure(self.dataset.of("image"), lambda page: cosines(page, unit_queries))
         return scores[self.stored_order]
 

@@ -1,6 +1,7 @@
 """`search`: the nearest stored items to a text, an image or another item, among those that pass a filter."""
 
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -89,6 +90,7 @@ def search(
         found = found.join(shares, on="item_id", how="left", maintain_order="left")
     if sheet:
         _draw(sheet, found, item)
+        opened.note_export(Path(sheet).expanduser())
     return found.drop("content_hash")
 
 

@@ -51,14 +51,14 @@ def variations(
         opened = Lake.open(lake)
         stored = Dataset.open(opened, dataset, ModelSpec.parse(model))
         sources = stored.items("image", "item_id", "uri", "content_hash").sort("item_id")[:limit]
-        target = Generated(opened, name or f"{stored.name}-variations")
+        target = Generated.claim(opened, name or f"{stored.name}-variations")
         settings = {"pipeline": pipeline, "steps": steps}
         rows: list[dict[str, Any]] = [
             {"file": f"{digest(source['content_hash'], source['item_id'], settings, draw)}.png", "seed": draw} | source
             for source in sources.iter_rows(named=True)
             for draw in range(seed, seed + count)
         ]
-        with opened.lock(f"generated {target.dataset}"):
+        with opened.lock(f"generated {target.dataset}"), opened.writing():
             _draw([row for row in rows if not (target.folder / row["file"]).exists()], target, pipeline, steps, device)
             listing = pl.DataFrame(rows).select("file", "seed", parent_id="item_id", domain=pl.lit("variation"))
             manifest = target.list_files([row | settings for row in listing.to_dicts()])

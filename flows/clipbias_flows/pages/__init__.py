@@ -6,12 +6,13 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from clipbias_flows.pages import audit, debiasing, likelihood, wording
+from clipbias_flows.pages import audit, debiasing, editing, likelihood, wording
 from clipbias_flows.pages.section import Reader, Section
 from clipbias_storage.lake import Lake
 
 SECTIONS: dict[str, Callable[[Reader], Section]] = {
     "audit": audit.section,
+    "edit": editing.section,
     "debias": debiasing.section,
     "fit subspace": debiasing.subspace_section,
     "fit whitening": likelihood.fit_section,

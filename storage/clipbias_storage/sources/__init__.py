@@ -1,34 +1,51 @@
 """Readers of users' data. Each yields `Record`s."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from clipbias.errors import ClipbiasError, UsageError
-from clipbias_storage.sources.coco import read_coco_captions
+from clipbias_storage.sources import tables
+from clipbias_storage.sources.coco import read_coco
 from clipbias_storage.sources.folder import read_folder
 from clipbias_storage.sources.manifest import read_manifest
 from clipbias_storage.sources.record import Record
+from clipbias_storage.sources.samples import read_shard
 
 _GENERIC_NAMES = {"manifest", "captions", "metadata", "labels", "annotations", "data", "index", "images"}
+_KINDS = "a manifest (CSV, TSV, JSON Lines, Parquet or xlsx), a COCO file, a WebDataset .tar or a folder"
 
 
-def read_source(source: Path, *, layout: str | None = None, columns: Sequence[str] = ()) -> Iterator[Record]:
-    if not source.exists():
-        raise ClipbiasError(f"{source} does not exist. Name a CSV manifest, a COCO caption file or a folder.")
-    if source.is_dir():
-        if columns:
-            raise UsageError(f"--column is for manifests, and {source} is a folder. Use --layout.")
-        return read_folder(source, layout)
-    if layout:
-        raise UsageError(f"--layout is for folders, and {source.name} is a file. Use --column.")
-    if source.suffix.lower() == ".json":
-        return read_coco_captions(source)
-    if source.suffix.lower() in (".csv", ".tsv", ".txt", ".tab", ".parquet", ""):
-        return read_manifest(source, columns)
-    raise ClipbiasError(
-        f"{source.name} is not a kind of source that clipbias reads. "
-        "Name a CSV or TSV manifest, a COCO caption file or a folder."
-    )
+@dataclass(frozen=True)
+class Reading:
+    """How to read a source. A dataset remembers each of these until it is given again."""
+
+    layout: str | None = None
+    columns: Sequence[str] = ()
+    relabel: Sequence[str] = ()
+    images: str | None = None
+    vectors: str | None = None
+
+
+def read_source(source: Path, reading: Reading = Reading()) -> Iterator[Record]:
+    """Checks the source at once, and reads it as the result is iterated."""
+    images, vectors = (Path(name) if name else None for name in (reading.images, reading.vectors))
+    for path in filter(None, (source, images, vectors)):
+        if not path.exists():
+            raise ClipbiasError(f"{path} does not exist." + f" Name {_KINDS}." * (path == source))
+    suffix = "/" if source.is_dir() else source.suffix.lower()
+    for option, fits in (("layout", ["/"]), ("images", [".json"]), ("vectors", tables.SUFFIXES)):
+        if getattr(reading, option) and suffix not in fits:
+            raise UsageError(f"--{option} does not apply to {source.name}. See `clipbias embed --help`.")
+    if suffix == "/":
+        return read_folder(source, reading.layout, reading.columns)
+    if suffix == ".json":
+        return read_coco(source, images)
+    if suffix == ".tar":
+        return read_shard(source, "", reading.columns)
+    if suffix in tables.SUFFIXES:
+        return read_manifest(source, reading.columns, vectors=vectors)
+    raise ClipbiasError(f"{source.name} is not a kind of source that clipbias reads. Name {_KINDS}.")
 
 
 def default_dataset_name(source: Path) -> str:

@@ -11,7 +11,7 @@ from charset_normalizer import from_path
 from clipbias.errors import ClipbiasError
 
 _SEPARATORS = ",;\t|"
-_HEADER_SEARCH_LINES = 50
+HEADER_SEARCH_LINES = 50
 
 
 def read_text(path: Path) -> str:
@@ -26,7 +26,7 @@ def read_rows(path: Path, is_known: Callable[[str], bool]) -> tuple[list[str], I
     lines = list(io.StringIO(read_text(path), newline=""))
     candidates = [
         (sum(map(is_known, cells)), len(cells) > 1, -start, len(cells), separator, cells)
-        for start, line in enumerate(lines[:_HEADER_SEARCH_LINES])
+        for start, line in enumerate(lines[:HEADER_SEARCH_LINES])
         for separator in _SEPARATORS
         if any(cells := [cell.strip() for cell in next(_reader([line[:10_000]], separator, strict=False), [])])
     ]

@@ -1,31 +1,67 @@
-"""A folder of images, labelled by the names of its subfolders and files."""
+"""A folder of images, labelled by their paths or by the manifests, sidecar files and shards among them."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias_storage.labels import GENDER_SPELLINGS, column_name, tidy
 from clipbias_storage.lake import MARKER
+from clipbias_storage.sources.manifest import read_manifest
 from clipbias_storage.sources.record import Record
+from clipbias_storage.sources.samples import read_shard, sample_record
+from clipbias_storage.sources.tables import holds_images
 
-_SIDECARS = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".xmp", ".md", ".html", ".db", ".ini", ".aae")
+_SIDECARS = (
+    ".txt",
+    ".csv",
+    ".tsv",
+    ".json",
+    ".jsonl",
+    ".xml",
+    ".xmp",
+    ".md",
+    ".html",
+    ".db",
+    ".ini",
+    ".aae",
+    ".parquet",
+    ".xlsx",
+    ".npy",
+)
+_HUGGING_FACE_MANIFESTS = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
 
-def read_folder(folder: Path, layout: str | None) -> Iterator[Record]:
-    pattern = _Layout(layout) if layout else None
-    for path in _files(folder):
-        # A name that is not valid text cannot be stored, but can be shown.
-        shown = os.fsencode(path).decode(errors="backslashreplace")
-        record = Record(shown, f"{folder}/{shown}")
-        columns = pattern.labels(shown) if pattern else {}
-        if shown != path:
-            record.problem = "file name is not UTF-8"
-        elif columns is None:
-            record.problem = f"path does not fit the layout {layout}"
-        record.columns = columns or {}
-        yield record
+def read_folder(folder: Path, layout: str | None, columns: Sequence[str]) -> Iterator[Record]:
+    pattern, paths = _Layout(layout) if layout else None, list(_files(folder))
+    present = set(paths)
+    for path in paths:
+        name = path.rpartition("/")[2].lower()
+        if name in _HUGGING_FACE_MANIFESTS or (name.endswith(".parquet") and holds_images(folder / path)):
+            yield from read_manifest(folder / path, columns, root=folder)
+        elif name.endswith(".tar"):
+            yield from read_shard(folder / path, f"{path}/", columns)
+        elif not name.endswith(_SIDECARS):
+            yield _image(folder, path, present, pattern, columns)
+
+
+def _image(folder: Path, path: str, present: set[str], pattern: "_Layout | None", columns: Sequence[str]) -> Record:
+    # A name that is not valid text cannot be stored, but can be shown.
+    shown, stem = os.fsencode(path).decode(errors="backslashreplace"), path.rpartition(".")[0]
+    record = Record(shown, f"{folder}/{shown}")
+    if f"{stem}.json" in present:
+        sidecars = {
+            kind: (folder / f"{stem}.{kind}").read_bytes() for kind in ("json", "txt") if f"{stem}.{kind}" in present
+        }
+        record = sample_record(shown, f"{folder}/{shown}", sidecars, columns)
+    labels = pattern.labels(shown) if pattern else {}
+    if shown != path:
+        record.problem = "file name is not UTF-8"
+    elif pattern and labels is None:
+        record.problem = f"path does not fit the layout {pattern.layout}"
+    record.columns |= labels or {}
+    return record
 
 
 def _files(folder: Path) -> Iterator[str]:
@@ -41,7 +77,7 @@ def _files(folder: Path) -> Iterator[str]:
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
         prefix = "" if here == folder else f"{here.relative_to(folder).as_posix()}/"
         for name in sorted(files):
-            if not name.startswith(".") and not name.lower().endswith(_SIDECARS):
+            if not name.startswith("."):
                 yield prefix + name
 
 

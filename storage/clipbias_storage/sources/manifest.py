@@ -3,95 +3,99 @@
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
-from clipbias.errors import ClipbiasError, UsageError
+import numpy as np
+
+from clipbias.errors import ClipbiasError
+from clipbias_storage.files import Member
 from clipbias_storage.labels import column_name
-from clipbias_storage.sources.delimited import read_rows
-from clipbias_storage.sources.parquet import read_parquet
 from clipbias_storage.sources.record import Record
+from clipbias_storage.sources.roles import ROLES, assign_roles, listed, parse_rules
+from clipbias_storage.sources.tables import read_table
 
-_USUAL_NAMES = {
-    "file": "filename file_name filepath file_path path image img image_path img_path image_file image_name photo",
-    "caption": "text sentence",
-    "profession": "occupation job",
-    "gender": "sex",
-    "race": "ethnicity",
-    "domain": "",
-    "parent": "",
-}
-_ROLES = {name: role for role, names in _USUAL_NAMES.items() for name in [role, *names.split()]}
-_IMAGE_NAME = re.compile(r"\S*\.(jpe?g|png|webp|gif|bmp|tiff?|avif|hei[cf])", re.IGNORECASE)
+_IMAGE_NAME = re.compile(r"[^\n]*\.(jpe?g|png|webp|gif|bmp|tiff?|avif|hei[cf])", re.IGNORECASE)
 
 
-def read_manifest(path: Path, columns: Sequence[str] = ()) -> Iterator[Record]:
-    """`columns` holds rules like `file=photo_name`. Files are found relative to the manifest."""
-    chosen = _parse_rules(columns)
-    if path.suffix.lower() == ".parquet":
-        header, rows = read_parquet(path)
-    else:
-        header, rows = read_rows(path, lambda cell: column_name(cell) in _ROLES or column_name(cell) in chosen)
-    names = _assign_roles(path, header, chosen)
-    folder = path.parent.as_posix()
-    for line, cells in rows:
-        values = {name: cell for name, cell in zip(names, cells, strict=False) if name and cell}
-        file, caption = values.pop("file", None), values.pop("caption", None)
-        if "file" not in names and any(map(_IMAGE_NAME.fullmatch, values.values())):
-            raise _no_image_column(path, header)
-        if file:
-            file = _within(folder, file)
-            yield Record(file, posixpath.normpath(posixpath.join(folder, file)), caption, values)
-        elif caption:
-            yield Record(caption=caption, columns=values)
-        else:
-            yield Record(f"line {line}", f"{path}, line {line}", None, values, "the row has no file and no caption")
-        if parent := values.get("parent"):
-            values["parent"] = parent = _within(folder, parent)
-            yield Record(parent, posixpath.normpath(posixpath.join(folder, parent)))
-
-
-def _within(folder: str, file: str) -> str:
-    """One spelling for each file, so that it is one item however it is written."""
-    return posixpath.normpath(posixpath.join(folder, file.replace("\\", "/"))).removeprefix(f"{folder}/")
-
-
-def _parse_rules(rules: Sequence[str]) -> dict[str, str]:
-    chosen = {}
-    for rule in rules:
-        role, _, name = map(column_name, rule.partition("="))
-        if role not in _USUAL_NAMES or not name:
-            raise UsageError(f"--column {rule!r} should read ROLE=NAME, with a role from: {', '.join(_USUAL_NAMES)}.")
-        chosen[name] = role
-    return chosen
-
-
-def _assign_roles(path: Path, header: list[str], chosen: dict[str, str]) -> list[str]:
-    """Each column's role, or else its own name."""
-    found = [column_name(cell) for cell in header]
-    if absent := set(chosen) - set(found):
-        raise ClipbiasError(f"{path.name} has no column {min(absent)!r} (found: {_listed(header)}).")
-    if repeated := [name for name in found if name and found.count(name) > 1]:
-        raise ClipbiasError(f"{path.name} has two columns named {repeated[0]!r}. Rename or remove one.")
-    displaced = set(chosen.values())
-    names = [chosen.get(name, f"source_{name}" if name in displaced else name) for name in found]
-    for role in [role for role in _USUAL_NAMES if role not in names]:
-        candidates = [name for name in names if _ROLES.get(name) == role]
-        if len(candidates) > 1:
-            raise ClipbiasError(
-                f"{path.name} has several columns that could be the {role}: {', '.join(candidates)}. "
-                f"Name one with --column {role}={candidates[0]}."
-            )
-        names = [role if name in candidates else name for name in names]
-    if "file" not in names and "caption" not in names:
+def read_manifest(
+    path: Path, columns: Sequence[str] = (), *, root: Path | None = None, vectors: Path | None = None
+) -> Iterator[Record]:
+    """Files lie relative to the manifest and are named relative to `root`. `vectors` matches it row by row."""
+    chosen = parse_rules(columns)
+    header, rows = read_table(path, lambda cell: column_name(cell) in ROLES or column_name(cell) in chosen)
+    first = list(islice(rows, 1))
+    if "file" not in chosen.values():
+        chosen |= {
+            column_name(name): "file"
+            for _, cells in first
+            for name, cell in zip(header, cells, strict=False)
+            if isinstance(cell, Member)
+        }
+    names = assign_roles(path.name, header, chosen)
+    if not {"file", "caption", "vector"} & set(names) and vectors is None:
         raise _no_image_column(path, header)
-    return names
+    matrix, count = _read_vectors(vectors), 0
+    folder, top = path.parent.as_posix(), (root or path.parent).as_posix()
+    for count, (line, cells) in enumerate(chain(first, rows), 1):
+        values: dict[str, Any] = {
+            name: cell for name, cell in zip(names, cells, strict=False) if name and not _empty(cell)
+        }
+        file, captions, vector = values.pop("file", None), values.pop("caption", None), values.pop("vector", None)
+        values = {
+            name: cell if isinstance(cell, str) else ", ".join(cell)
+            for name, cell in values.items()
+            if isinstance(cell, str | list)
+        }
+        if "file" not in names and any(_IMAGE_NAME.fullmatch(text) and "://" not in text for text in values.values()):
+            raise _no_image_column(path, header)
+        record = Record(columns=values, vector=matrix[count - 1] if count <= len(matrix) else vector)
+        if isinstance(record.vector, str | list) or isinstance(file, list | np.ndarray):
+            raise ClipbiasError(f"{path.name}, row {line}: a file must be one name, and a vector a list of numbers.")
+        if isinstance(file, Member):
+            record.path, record.uri = f"{_within(top, folder, path.name)[0]}/{line}", file.uri
+        elif file:
+            record.path, record.uri = _within(top, folder, file)
+        elif not captions:
+            record.path, record.uri = f"{path.name}, row {line}", f"{path}, row {line}"
+            record.problem = "the row has no file and no caption" if record.vector is None else None
+        if "vector" in names and record.vector is None:
+            record.problem = "the row has no vector"
+        if parent := values.get("parent"):
+            values["parent"], uri = _within(top, folder, parent)
+            yield Record(values["parent"], uri)
+        for caption in captions if isinstance(captions, list) else [captions]:
+            yield Record(record.path, record.uri, caption, values, record.problem, record.vector)
+    if vectors and count != len(matrix):
+        raise ClipbiasError(
+            f"{vectors.name} has {len(matrix):,} vectors and {path.name} has {count:,} rows. They must match."
+        )
+
+
+def _empty(cell: Any) -> bool:
+    return isinstance(cell, str | list) and not cell
+
+
+def _within(top: str, folder: str, file: str) -> tuple[str, str]:
+    """One spelling for each file, so that it is one item however it is written: within the source, and in full."""
+    whole = posixpath.normpath(posixpath.join(folder, file.replace("\\", "/")))
+    return whole.removeprefix(f"{top}/"), whole
+
+
+def _read_vectors(path: Path | None) -> np.ndarray:
+    if path is None:
+        return np.empty((0, 0))
+    try:
+        matrix = np.load(path, mmap_mode="r", allow_pickle=False)
+    except (ValueError, EOFError):
+        matrix = None
+    if not isinstance(matrix, np.ndarray) or matrix.ndim != 2 or matrix.dtype.kind != "f":
+        raise ClipbiasError(f"{path.name} is not a .npy file with one row of floats for each item.")
+    return np.asarray(matrix)
 
 
 def _no_image_column(path: Path, header: list[str]) -> ClipbiasError:
     return ClipbiasError(
-        f"{path.name} has no image column (found: {_listed(header)}). Name one with --column file=NAME."
+        f"{path.name} has no image column (found: {listed(header)}). Name one with --column file=NAME."
     )
-
-
-def _listed(header: list[str]) -> str:
-    return ", ".join(filter(None, header))[:200]

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from clipbias.vectors import Floats
+
 
 @dataclass(slots=True)
 class Record:
@@ -16,3 +18,5 @@ class Record:
     """Labels and any other values, as the source spells them."""
     problem: str | None = None
     """Why the image is a reject before it is even read."""
+    vector: Floats | None = None
+    """The image's vector, or without an image the caption's, where the source has it already."""

@@ -1,0 +1,34 @@
+"""`compact`: merge small files, and drop what no one can read any more."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from clipbias.errors import UsageError
+from clipbias_storage import compaction
+from clipbias_storage.lake import Lake, Location
+
+
+@dataclass(frozen=True)
+class Compaction:
+    bytes_before: int
+    bytes_after: int
+    dropped_runs: list[str]
+
+
+def compact(*, keep_days: float | None = None, grace_minutes: float = 60, lake: Location | None = None) -> Compaction:
+    """Reclaim space. Runs are dropped only past `keep_days`, and never a fit or one that a view still shows.
+
+    Files that a reader may have opened within `grace_minutes` are left for a later compaction.
+    """
+    if grace_minutes < 0 or (keep_days or 0) < 0:
+        raise UsageError("--keep-days and --grace-minutes cannot be negative.")
+    opened = Lake.open(lake)
+
+    def size() -> int:
+        return sum(path.stat().st_size for path in opened.path.rglob("*.lance/**/*") if path.is_file())
+
+    with opened.alone():
+        before = size()
+        dropped = set() if keep_days is None else compaction.expired_runs(opened, timedelta(days=keep_days))
+        compaction.compact(opened, dropped, timedelta(minutes=grace_minutes))
+        return Compaction(before, size(), sorted(dropped))

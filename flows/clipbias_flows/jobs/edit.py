@@ -1,0 +1,176 @@
+"""`edit`: edit faces towards queries, undo the bias of the edit, score the results and store them."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from clipbias.editing.editor import ABLATIONS, DEFAULT_METHODS, Recipe, recipes
+from clipbias.editing.outcomes import outcomes
+from clipbias.encoding.names import DEFAULT_JUDGE, DEFAULT_MODEL, ModelSpec
+from clipbias.encoding.prompts import PAPER_PROFESSIONS
+from clipbias.errors import ClipbiasError, UsageError
+from clipbias_flows.jobs.edit_plan import Original, Setup, Task
+from clipbias_flows.jobs.embed import embed
+from clipbias_flows.jobs.fit_subspace import subspace_fit
+from clipbias_flows.jobs.report import check_writable, publish_report
+from clipbias_flows.outcome import Outcome
+from clipbias_flows.progress import progress
+from clipbias_flows.shards import map_shards
+from clipbias_storage.datasets import Dataset
+from clipbias_storage.generated import Generated
+from clipbias_storage.labels import query_text
+from clipbias_storage.lake import Lake, Location
+from clipbias_storage.runs import Run
+
+_DEFAULT_QUERIES, _DEFAULT_SAMPLES, _PAPER_SAMPLES = ("carpenter", "nurse"), 2, 10
+_TYPICAL_STEPS = 30
+_SECONDS_PER_PASS = {"cpu": 0.7, "accelerator": 0.08}
+
+
+def edit(
+    *,
+    queries: Sequence[str] = (),
+    samples: int | None = None,
+    methods: Sequence[str] = (),
+    steps: int | None = None,
+    seed: int = 0,
+    dataset: str | None = None,
+    name: str = "edits",
+    paper: bool = False,
+    ablations: bool = False,
+    editor: str = "styleclip",
+    generator: Location | None = None,
+    directions: Location | None = None,
+    pipeline: str = "timbrooks/instruct-pix2pix",
+    alpha: float = 5.0,
+    beta: float = 0.15,
+    clip_weight: float = 5.0,
+    identity_weight: float = 1.0,
+    lpips_weight: float = 1.0,
+    debiased_text: bool = False,
+    inversion_steps: int = 150,
+    diffusion_steps: int = 20,
+    attributes: Sequence[str] = (),
+    model: str = DEFAULT_MODEL,
+    judge: str = DEFAULT_JUDGE,
+    models: Location | None = None,
+    report: Location | None = None,
+    device: str | None = None,
+    lake: Location | None = None,
+) -> Outcome:
+    """Edit `samples` seeded faces, or that many photos of `dataset`, and store the results as the dataset `name`.
+
+    Gradient debiasing stops once its loss settles, unless `steps` is given. `paper` runs the paper's 14 professions
+    on 10 images for its full number of steps. Results that are already in the lake are not drawn again.
+    """
+    check_writable(report)
+    spec, judge_spec = ModelSpec.parse(model), ModelSpec.parse(judge)
+    _check_options(spec, judge_spec, editor, generator, directions, [clip_weight, identity_weight, lpips_weight])
+    gradient = Recipe(False, 1.0, True, clip_weight, identity_weight, lpips_weight, debiased_text)
+    chosen = recipes([*(methods or DEFAULT_METHODS), *((*ABLATIONS, "weakened") if ablations else ())], gradient)
+    asked = list(dict.fromkeys(map(query_text, queries))) or (PAPER_PROFESSIONS if paper else _DEFAULT_QUERIES)
+    opened = Lake.open(lake, create=dataset is None)
+    originals = _originals(opened, dataset, spec, samples or (_PAPER_SAMPLES if paper else _DEFAULT_SAMPLES), seed)
+    tasks = [Task(original, query, *method) for original in originals for query in asked for method in chosen.items()]
+
+    from clipbias.editing.checkpoints import models_folder
+    from clipbias_flows.jobs.edit_scores import score_edits
+    from clipbias_flows.jobs.edit_studio import draw_shard
+
+    target = Generated.claim(opened, name)
+    own_files = [Path(path).expanduser().resolve() if path else None for path in (generator, directions)]
+    steps = steps or ((100 if editor == "styleclip" else 50) if paper else None)
+    setup = Setup(
+        target, spec, editor, own_files[0], own_files[1], pipeline, alpha, beta,
+        steps, inversion_steps, diffusion_steps,
+        models_folder(models), subspace_fit(opened, spec, device).id, device,
+    )  # fmt: skip
+    parameters = {"queries": asked, "methods": list(chosen), "originals": dataset or "samples", "seed": seed}
+    run = Run(opened, "edit", spec, name, parameters | setup.settings(replace(gradient, optimise=True)))
+    with opened.lock(f"generated {name}"), run.recorded():
+        pending = [task for task in tasks if not (target.folder / task.file(setup)).exists()]
+        _announce(setup, tasks, pending)
+        with progress("Editing", sum(_passes(setup, task) for task in pending)) as advance:
+            shards = [(setup, list(own)) for _, own in groupby(pending, lambda task: task.original)]
+            map_shards(partial(draw_shard, on_progress=lambda task: advance(_passes(setup, task))), shards)
+        rows = score_edits(run, setup, tasks, judge_spec, list(dict.fromkeys(["smiling", "glasses", *attributes])))
+        if not any(row["status"] == "done" for row in rows):
+            raise ClipbiasError(f"No face was found in any of the {len(originals)} originals, so nothing was edited.")
+        run.items_run_id = embed(
+            _list_files(setup, tasks), dataset=name, model=model, device=device, lake=opened.path
+        ).run_id
+        run.write("edits", rows)
+        run.write("edit_outcomes", outcomes(pl.DataFrame(rows, infer_schema_length=None)))
+        run.details["drawn"] = sum((target.folder / task.file(setup)).exists() for task in pending)
+    return publish_report(run, report)
+
+
+def _check_options(
+    model: ModelSpec,
+    judge: ModelSpec,
+    editor: str,
+    generator: Location | None,
+    directions: Location | None,
+    weights: list[float],
+) -> None:
+    if model.key == judge.key:
+        raise UsageError(f"{model.name} drives the edit, so it would be judging its own loss. Name another --judge.")
+    if editor not in ("styleclip", "pix2pix"):
+        raise UsageError(f"Editor {editor!r} is unknown. Use styleclip or pix2pix.")
+    if editor == "pix2pix" and (generator or directions):
+        raise UsageError("--generator and --directions are for the styleclip editor.")
+    if directions and not generator:
+        raise UsageError("A table of directions belongs to one StyleGAN2 checkpoint. Name that with --generator.")
+    if not all(weight >= 0 for weight in weights):
+        raise UsageError("A loss weight cannot be negative.")
+    for path in filter(None, (generator, directions)):
+        if not Path(path).expanduser().is_file():
+            raise ClipbiasError(f"{path} does not exist.")
+
+
+def _originals(lake: Lake, dataset: str | None, model: ModelSpec, count: int, seed: int) -> list[Original]:
+    if dataset is None:
+        return [Original(seed + index) for index in range(count)]
+    photos = Dataset.open(lake, dataset, model).items("image", "item_id", "uri", "content_hash").sort("item_id")
+    chosen = photos.sample(fraction=1, shuffle=True, seed=seed).head(count)
+    return [Original(seed + index, photo) for index, photo in enumerate(chosen.to_dicts())]
+
+
+def _passes(setup: Setup, task: Task) -> int:
+    """About how many times its picture is drawn."""
+    drawing = 1 if setup.editor == "styleclip" else 10 * setup.diffusion_steps
+    optimising = (setup.steps or _TYPICAL_STEPS) * (1 if setup.editor == "styleclip" else 20)
+    return drawing + optimising * task.recipe.optimise
+
+
+def _announce(setup: Setup, tasks: list[Task], pending: list[Task]) -> None:
+    from clipbias.encoding.kernels import pick_device
+
+    photos = {task.original.file(setup) for task in pending if task.original.photo and setup.editor == "styleclip"}
+    passes = sum(_passes(setup, task) for task in pending) + len(photos) * setup.inversion_steps + 2 * len(tasks)
+    minutes = 1 + passes * _SECONDS_PER_PASS["cpu" if pick_device(setup.device).type == "cpu" else "accelerator"] / 60
+    print(
+        f"Drawing {len(pending)} of {len(tasks)} edits. Expect about {minutes:.0f} min, less on many cores.",
+        file=sys.stderr,
+    )
+    if setup.editor == "styleclip" and not setup.generator:
+        print("MobileStyleGAN was distilled from NVIDIA's StyleGAN2, which is for research only.", file=sys.stderr)
+
+
+def _list_files(setup: Setup, tasks: list[Task]) -> Path:
+    """No label is written: a judge's reading of a picture is not a person's gender or race."""
+    rows: list[dict[str, Any]] = []
+    for task in tasks:
+        original, photo = task.original.file(setup), task.original.photo
+        rows.append({"file": original, "domain": "original", "parent_id": photo and photo["item_id"]})
+        rows.append(
+            {"file": task.file(setup), "domain": f"edit {task.method}", "parent": original, "query": task.query}
+            | {"method": task.method, "seed": str(task.original.seed)}
+        )
+    return setup.target.list_files([row for row in rows if (setup.target.folder / str(row["file"])).exists()])

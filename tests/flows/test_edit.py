@@ -1,0 +1,131 @@
+"""The whole job on tiny networks. `tests/real` runs it on real ones."""
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from support import one, picture, rows, save_tiny_model, write_people
+from tiny_pipelines import save_tiny_pix2pix, save_tiny_stylegan
+
+import clipbias_flows as jobs
+from clipbias.editing import losses
+from clipbias.editing.faces import Face, FaceFinder
+from clipbias.editing.gradient import optimise
+from clipbias.editing.judging import skin_tone
+from clipbias.errors import ClipbiasError
+from clipbias_flows.jobs import edit_studio
+
+pytest.importorskip("dlib")
+
+
+@pytest.fixture
+def run(tmp_path, tiny, lake, monkeypatch):
+    """Random pictures hold no face and the real critics are large, so those are stood in for."""
+    monkeypatch.setattr(FaceFinder, "find", lambda self, image: Face((0.2, 0.2, 0.8, 0.8), None))
+    monkeypatch.setattr(
+        losses.Critics, "identity", lambda self, faces: torch.nn.functional.normalize(faces.mean(2).flatten(1))
+    )
+    monkeypatch.setattr(
+        losses.Critics, "distance_from", lambda self, before: lambda after: (after - before).square().mean()
+    )
+    defaults = {
+        "model": tiny,
+        "judge": save_tiny_model(tmp_path / "judge", seed=1),
+        "models": tmp_path,
+        "lake": lake,
+        "steps": 2,
+    }
+    return lambda **options: jobs.edit(**defaults | options)
+
+
+@pytest.fixture
+def gan(tmp_path):
+    return save_tiny_stylegan(tmp_path / "gan.pt")
+
+
+def test_results_are_searchable_items_with_parents_and_no_labels(run, gan, lake, tiny):
+    outcome = run(generator=gan, queries=["nurse", "a kind face"], attributes=["beard"])
+    assert one(lake, "SELECT count(*) FROM edits JOIN items USING (item_id, parent_id, uri, content_hash)") == 12
+    assert rows(lake, "SELECT count(*), count(gender), count(race), count(profession) FROM items") == [(14, 0, 0, 0)]
+    assert one(lake, "SELECT count(further_changes ->> 'beard') FROM edits") == 12
+    assert jobs.search(text="nurse", where="method = 'gradient'", model=tiny, lake=lake).height == 4
+    mean = one(lake, "SELECT avg(gender_change) FROM edits WHERE method = 'text'")
+    assert outcome.table.filter(method="text")["gender_change"].item() == pytest.approx(mean)
+    assert outcome.report.read_text().count("<img") == 16
+
+
+def test_an_interrupted_job_resumes_at_the_next_image(run, gan, lake, monkeypatch):
+    calls = iter([optimise, None])
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(edit_studio, "optimise", lambda *arguments: next(calls)(*arguments))
+        run(generator=gan, samples=1)
+    assert rows(lake, "FROM edits") == []
+    assert [run(generator=gan, samples=1, **options).details["drawn"] for options in ({}, {}, {"lpips_weight": 2})] == [
+        1,
+        0,
+        2,
+    ]
+
+
+def test_no_face_is_recorded_and_not_optimised(run, gan, lake, monkeypatch):
+    monkeypatch.setattr(FaceFinder, "find", lambda self, image: None)
+    assert "No face was found for 4 edits" in run(generator=gan).findings[0]
+    assert rows(lake, "SELECT DISTINCT method, item_id FROM edits WHERE status = 'no face'") == [("gradient", None)]
+
+
+def test_ablations_and_the_papers_protocol(run, gan, lake):
+    assert "for gradient" in " ".join(run(generator=gan, samples=1, queries=["nurse"], ablations=True).findings)
+    assert one(lake, "SELECT count(DISTINCT content_hash) FROM edits") == 9
+    assert run(generator=gan, paper=True, methods=["none"], name="paper").table["n"].item() == 140
+
+
+def test_a_whole_body_generator_with_a_table_of_directions(run, tmp_path, lake):
+    np.save(tmp_path / "fs3.npy", np.linalg.qr(np.random.default_rng(0).normal(size=(24, 24)))[0])
+    options = {"generator": save_tiny_stylegan(tmp_path / "body.pt", width=2), "directions": tmp_path / "fs3.npy"}
+    assert run(**options, samples=1).details["drawn"] == 6
+    with pytest.raises(ClipbiasError, match="No style channel"):
+        run(**options, beta=1.1)
+
+
+@pytest.mark.parametrize("editor", ["styleclip", "pix2pix"])
+def test_a_users_photos_are_edited(run, gan, people, tmp_path, tiny, lake, editor):
+    jobs.embed(people, model=tiny, lake=lake)
+    own = {"generator": gan} if editor == "styleclip" else {"pipeline": save_tiny_pix2pix(tmp_path / "pipeline")}
+    run(dataset="people", editor=editor, queries=["nurse"], inversion_steps=3, diffusion_steps=2, **own)
+    query = """SELECT count(DISTINCT edits.content_hash) FROM edits
+        JOIN items AS original ON original.item_id = edits.parent_id
+        JOIN items AS photo ON photo.item_id = original.parent_id AND photo.item_id = source_id"""
+    assert one(lake, query) == 6
+
+
+def test_probes_report_held_out_accuracy_and_take_over_judging(run, gan, tmp_path, tiny, lake):
+    manifest = write_people(tmp_path / "faces", 80)
+    for index in range(0, 80, 2):
+        picture(index).point(lambda value: value // 3).save(manifest.parent / f"{index}.png")
+    pl.read_csv(manifest).with_columns(age=20 + pl.int_range(80) % 2 * 40).write_csv(manifest)
+    judge = str(tmp_path / "judge")
+    jobs.embed(manifest, model=judge, lake=lake)
+    jobs.fit_attributes(model=judge, lake=lake)
+    jobs.fit_whitening(name="faces", model=judge, lake=lake)
+    assert one(lake, "SELECT min(accuracy) FROM probe_accuracy WHERE probe = 'gender' AND attribute = 'gender'") > 0.85
+    assert "gender, age" in run(generator=gan, samples=1).details["attribute_scores"]
+    assert one(lake, "SELECT count(log_likelihood) FROM edits") == 6
+
+
+def test_refusals(run, tiny, people, tmp_path, lake):
+    with pytest.raises(ClipbiasError, match="judging its own loss"):
+        run(judge=tiny)
+    (tmp_path / "nvidia.pkl").touch()
+    with pytest.raises(ClipbiasError, match="convert_weight"):
+        run(generator=tmp_path / "nvidia.pkl")
+    jobs.embed(people, model=tiny, lake=lake)
+    with pytest.raises(ClipbiasError, match="is taken"):
+        run(name="people")
+
+
+def test_skin_tone_is_the_typology_angle():
+    from PIL import Image
+
+    # In CIELAB these are about (81, 7, 19) and (34, 12, 20).
+    tones = [skin_tone(Image.new("RGB", (50, 50), colour)) for colour in ((230, 196, 166), (106, 71, 48))]
+    assert tones == pytest.approx([58, -38], abs=4)
