@@ -54,7 +54,8 @@ def debiasing_loss(
 def descend(editor: Editor, start: Tensor, loss: Loss, *, exact: bool = False) -> Iterator[tuple[Tensor, float]]:
     """Adam without end, giving each code with its loss. `exact` is the paper's recipe: float32 at full size."""
     code = start.detach().clone().requires_grad_()
-    optimiser = torch.optim.Adam([code], editor.learning_rate)
+    # The first gradients are the largest, and with Adam's usual long memory they shrink every later step.
+    optimiser = torch.optim.Adam([code], editor.learning_rate, (0.9, 0.999) if exact else (0.7, 0.9))
     while True:
         with arithmetic(code.device, exact):
             value = loss(editor.render(code, draft=not exact))

@@ -53,14 +53,13 @@ def by_domain(items: pl.DataFrame, reference_units: int) -> list[Row]:
     return _judged(rows) if reference_units else rows
 
 
-def by_group(items: pl.DataFrame, attributes: Mapping[str, pl.Series]) -> list[Row]:
+def by_group(items: pl.DataFrame, attributes: Mapping[str, Grouping]) -> list[Row]:
     """`auc` is the chance that an item of another group, in the same domain, is likelier than one of this group."""
     firsts = items["unit"].is_first_distinct().to_numpy()
     means = items["log_likelihood"] if firsts.all() else items.select(_VALUE.mean().over("unit")).to_series()
     ranking = StratifiedRanking(-means.to_numpy()[firsts], Grouping.of(items["domain"]).codes[firsts])
     rows = []
-    for attribute, values in attributes.items():
-        groups = Grouping.of(values)
+    for attribute, groups in attributes.items():
         leans = {lean.value: lean for lean in ranking.leans(groups[firsts])}
         for row in _distributions(items, pl.Series("code", groups.codes)):
             if row["code"] == UNLABELLED:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from PIL import Image
-from support import rows
+from support import one, rows
 
 import clipbias_flows as jobs
 
@@ -20,8 +20,8 @@ TURNS = {
 def test_every_ordinary_image_embeds(shared, lake):
     jobs.embed(shared / "data/formats", lake=lake)
     rejected = {uri.rpartition("/")[2] for (uri,) in rows(lake, "SELECT uri FROM rejects")}
-    # PngSuite's names that start with x are its deliberately broken files.
-    assert {name for name in rejected if not name.startswith("x")} == {"LICENSE"}
+    assert rejected == {"LICENSE"}
+    assert one(lake, "SELECT count(*) FROM items WHERE uri LIKE '%.tar::%'") > 0
 
 
 def test_turned_and_deep_images_agree_with_plain_copies(shared, tmp_path, lake):

@@ -68,7 +68,7 @@ def audit(
     opened, spec = Lake.open(lake), ModelSpec.parse(model or DEFAULT_MODEL)
     stored = Dataset.open(opened, dataset, spec)
     precisions = sorted(stored.items("image", "precision")["precision"].unique())
-    if precision == "float32" and precisions != ["float32"]:
+    if precision == "float32" and "auto" in precisions:
         raise ClipbiasError(
             f"Dataset {stored.name!r} was not embedded in float32. Name its source too: {stored.embed_run['source']}"
         )

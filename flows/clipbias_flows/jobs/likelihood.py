@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from clipbias.auditing.groups import Grouping
 from clipbias.errors import ClipbiasError
 from clipbias.likelihood import comparisons
 from clipbias.likelihood.held_out import leave_one_out
@@ -61,7 +62,9 @@ def likelihood(
             f"Fit {fit!r} is for {modality} vectors, and dataset {stored.name!r} has none. "
             "Make a fit with the other --modality."
         )
-    groups = attribute_columns(items, attributes) | {"profession": items["profession"]}
+    columns = attribute_columns(items, attributes) | {"profession": items["profession"]}
+    groups = {name: Grouping.of(columns.pop(name)) for name in list(columns)}
+    items = items.drop("profession", "gender", "race", "attributes")
 
     run = stored.start_run("likelihood", {"fit": stored_fit.name, "fit_id": stored_fit.id, "modality": modality})
     with run.recorded():
@@ -80,8 +83,8 @@ def likelihood(
         percentiles = pl.Series(comparisons.percentiles(values, reference)) if len(reference) else None
         items = items.with_columns(pl.lit(percentiles, pl.Float64).alias("percentile"))
 
-        results = items.select(*LABELS, "attributes", "log_likelihood", "percentile", "in_fit")
-        run.stream("likelihoods", beside(stored.embeddings.scan(condition, _IDENTITY), results))
+        results = items.select("log_likelihood", "percentile", "in_fit")
+        run.stream("likelihoods", beside(stored.embeddings.scan(condition, [*_IDENTITY, *LABELS, "attributes"]), results))
         least = _identified(stored.embeddings, items.bottom_k(_LEAST_LIKELY, by=["log_likelihood", "content"]))
         run.write("least_likely", least.sort("log_likelihood", "item_id").with_row_index("rank", 1))
         run.write("likelihood_by_domain", comparisons.by_domain(items, int(stored_fit.arrays["reference_units"][0])))

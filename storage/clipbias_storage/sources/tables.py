@@ -62,8 +62,8 @@ def _read_workbook(path: Path, is_known: Callable[[str], bool]) -> tuple[list[st
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        workbook = CalamineWorkbook.from_path(path, load_merged_cells=True)
-        sheets = {name: workbook.get_sheet_by_name(name) for name in workbook.sheet_names}
+        workbook = CalamineWorkbook.from_path(path)
+        sheets = {name: workbook.get_sheet_by_name(name, load_merged_cells=True) for name in workbook.sheet_names}
     except CalamineError as error:
         raise ClipbiasError(f"{path.name} cannot be read as an Excel workbook: {first_line(error)}") from None
     tables = {}
