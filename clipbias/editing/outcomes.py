@@ -18,6 +18,7 @@ SCORES = (
     "lpips",
     "log_likelihood",
 )
+_SIGNED = ("profession_gain", "skin_tone_change", "log_likelihood")
 _APPARENT = ("apparent_gender", "apparent_race")
 
 
@@ -44,7 +45,8 @@ def outcomes(edits: pl.DataFrame) -> list[dict[str, Any]]:
             for name in scores:
                 values = part[name].drop_nulls().to_numpy()
                 if len(values) > 1:
-                    row |= dict(zip((name, f"{name}_low", f"{name}_high"), mean_interval(values), strict=True))
+                    mean, low, high = mean_interval(values)
+                    row |= {name: mean, f"{name}_low": low if name in _SIGNED else max(low, 0.0), f"{name}_high": high}
                 elif len(values):
                     row[name] = float(values[0])
             rows.append(row)

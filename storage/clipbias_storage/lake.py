@@ -157,7 +157,9 @@ def _locate(location: Location | None) -> Path:
 
 def scan_frames(table: lance.LanceDataset, columns: list[str] | None, condition: str | None) -> Iterator[pl.DataFrame]:
     """The first frame is empty, so that the columns are known even where no row matches."""
-    scanner = table.scanner(columns, condition, batch_size=_SLICE_ROWS, batch_readahead=1, fragment_readahead=1, io_buffer_size=2**24)
+    scanner = table.scanner(
+        columns, condition, batch_size=_SLICE_ROWS, batch_readahead=1, fragment_readahead=1, io_buffer_size=2**24
+    )
     yield pl.DataFrame(scanner.projected_schema.empty_table())
     count = 0
     for batch in scanner.to_batches():

@@ -29,7 +29,7 @@ from clipbias_storage.lake import Lake, Location
 from clipbias_storage.runs import Run
 
 _DEFAULT_QUERIES, _DEFAULT_SAMPLES, _PAPER_SAMPLES = ("carpenter", "nurse"), 2, 10
-_TYPICAL_STEPS = 30
+_TYPICAL_STEPS = 22
 _SECONDS_PER_PASS = {"cpu": 0.7, "accelerator": 0.08}
 
 

@@ -84,7 +84,9 @@ def likelihood(
         items = items.with_columns(pl.lit(percentiles, pl.Float64).alias("percentile"))
 
         results = items.select("log_likelihood", "percentile", "in_fit")
-        run.stream("likelihoods", beside(stored.embeddings.scan(condition, [*_IDENTITY, *LABELS, "attributes"]), results))
+        run.stream(
+            "likelihoods", beside(stored.embeddings.scan(condition, [*_IDENTITY, *LABELS, "attributes"]), results)
+        )
         least = _identified(stored.embeddings, items.bottom_k(_LEAST_LIKELY, by=["log_likelihood", "content"]))
         run.write("least_likely", least.sort("log_likelihood", "item_id").with_row_index("rank", 1))
         run.write("likelihood_by_domain", comparisons.by_domain(items, int(stored_fit.arrays["reference_units"][0])))
