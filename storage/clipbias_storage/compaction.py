@@ -8,7 +8,7 @@ import lance
 from clipbias_storage.embeddings import TABLE_PREFIX, Embeddings, among
 from clipbias_storage.lake import Lake
 from clipbias_storage.runs import finished_runs
-from clipbias_storage.schemas import TABLES
+from clipbias_storage.schemas import TABLES, WRITTEN_OUTSIDE_RUNS
 from clipbias_storage.search import keep_indexed
 
 
@@ -51,15 +51,15 @@ def compact(lake: Lake, dropped_runs: set[str], grace: timedelta) -> None:
         table.optimize.compact_files(target_rows_per_fragment=2**17, materialize_deletions_threshold=0, num_threads=1)
         if name.startswith(TABLE_PREFIX):
             keep_indexed(Embeddings(lake, name.removeprefix(TABLE_PREFIX)))
-        _drop_old_versions(table, grace)
+        _drop_old_versions(table, grace, litter=name not in WRITTEN_OUTSIDE_RUNS)
     for report in (lake.path / "reports").glob("*.html"):
         if report.stem.endswith(tuple(dropped_runs)):
             report.unlink()
 
 
-def _drop_old_versions(table: lance.LanceDataset, grace: timedelta) -> None:
+def _drop_old_versions(table: lance.LanceDataset, grace: timedelta, *, litter: bool) -> None:
     """A reader holds the version that was the latest when it began, however old that version is."""
     table.checkout_latest()
     since = datetime.now(UTC) - grace
     recent = sum(cast(datetime, version["timestamp"]).astimezone(UTC) > since for version in table.versions())
-    table.cleanup_old_versions(retain_versions=recent + 1, delete_unverified=True)
+    table.cleanup_old_versions(retain_versions=recent + 1, delete_unverified=litter)

@@ -10,7 +10,7 @@ from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
 from clipbias_storage import files
 from clipbias_storage.embeddings import ITEM_COLUMNS, POSITION, Embeddings, members
-from clipbias_storage.labels import label
+from clipbias_storage.labels import label, parse_relabels
 from clipbias_storage.lake import Lake, quote
 from clipbias_storage.runs import Run, finished_runs
 
@@ -57,6 +57,10 @@ class Dataset:
         if items.is_empty():
             raise ClipbiasError(f"Dataset {self.name!r} has no {'images' if modality == 'image' else 'captions'}.")
         return items
+
+    @property
+    def relabels(self) -> dict[str, dict[str, str | None]]:
+        return parse_relabels(json.loads(self.embed_run["parameters"]).get("relabel", ()))
 
     def rejects(self) -> pl.DataFrame:
         return self.embeddings.lake.read("rejects", run_id=self.embed_run["run_id"])

@@ -20,7 +20,7 @@ from clipbias_storage.items import digest, item_id
 from clipbias_storage.labels import tidy
 from clipbias_storage.lake import Lake
 from clipbias_storage.runs import finished_runs
-from clipbias_storage.schemas import TABLES
+from clipbias_storage.schemas import TABLES, WRITTEN_OUTSIDE_RUNS
 from clipbias_storage.search import keep_indexed
 
 _KEYS = ("item_id", "content_hash", "parent_id", "parent_content_hash", "source_id")
@@ -147,7 +147,7 @@ def _purge_table(lake: Lake, name: str, table: lance.LanceDataset, hashes: pl.Se
         table = lance.write_dataset(
             pa.RecordBatchReader.from_batches(table.schema, survivors()), table.uri, mode="overwrite"
         )
-    table.cleanup_old_versions(timedelta(0), delete_unverified=True)
+    table.cleanup_old_versions(timedelta(0), delete_unverified=name not in WRITTEN_OUTSIDE_RUNS)
     if name.startswith(TABLE_PREFIX):
         keep_indexed(Embeddings(lake, name.removeprefix(TABLE_PREFIX)))
 

@@ -64,4 +64,8 @@ def twin_spellings(column: str, values: Iterable[str]) -> list[tuple[str, str]]:
             stem = re.sub(r"[\s.'/-]", "", stem).removesuffix("s") or stem
         if seen.setdefault(stem, value) != value:
             twins.append((value, seen[stem]))
+    if column == "race":  # W and white, or ME and middle eastern.
+        for value in counts:
+            initials = "".join(word[0] for word in value.split())
+            twins += [(initials, value)] * (initials != value and initials in counts)
     return twins

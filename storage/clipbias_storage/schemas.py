@@ -167,3 +167,6 @@ TABLES = {
         _text("attribute value"), _counts("n n_sources"), _numbers("mean_change share_less_likely"), _JUDGED
     ),
 }
+
+WRITTEN_OUTSIDE_RUNS = ("encoders", "query_vectors", "exports")
+"""A search may be adding to these at any moment, so a file of theirs that no version lists is not litter."""

@@ -85,7 +85,7 @@ class Searcher:
         if share >= _BROAD_FILTER:
             # Listing half a million rows takes longer than the search. If enough of a longer unfiltered ranking
             # pass the filter, they are exactly the head of the filtered one.
-            rows = self._ranked(query, int(1.5 * count / share), None)
+            rows = self._ranked(query, int(max(2 * count / share, 12 * count)), None)
             if np.count_nonzero(allowed[rows]) >= count:
                 return rows[allowed[rows]][:count]
         return self._ranked(query, count, serialize_row_addrs(self._addresses[0][allowed].tolist()))

@@ -101,3 +101,12 @@ def test_a_changed_file_is_not_shown_as_evidence(run, people, lake):
         picture(100 + index).save(people.parent / f"{index}.png")
     page = report(lake=lake).report.read_text()
     assert "file moved or changed" in page and "<img" not in page
+
+
+def test_twin_spellings_of_an_attribute_are_joined_or_kept_apart_on_request(run, people, lake):
+    people.write_text(people.read_text().replace("young", "olds"))
+    with pytest.raises(ClipbiasError, match="spelt two ways"):
+        run(people, attributes=["age"])
+    for rule, groups in (("age:olds=olds", 2), ("age:olds=old", 1)):
+        run(people, attributes=["age"], relabel=[rule])
+        assert one(lake, "SELECT count(DISTINCT value) FROM misrank_rates WHERE attribute = 'age'") == groups

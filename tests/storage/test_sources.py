@@ -67,6 +67,7 @@ def test_any_caption_survives(tmp_path_factory, captions):
         ('file,caption\na.jpg,"a nurse\nb.jpg,a pilot\n', "line 2, has a quote"),
         ("file,gender\na.jpg,female\na.jpg,male", "a.jpg is listed twice"),
         ("file,gender\na.jpg,F\nb.jpg,female\nc.jpg,female", "--map gender:f=female"),
+        ("file,race\na.jpg,ME\nb.jpg,middle eastern", "--map 'race:me=middle eastern'"),
         ("file,race\na.jpg,Middle-Eastern\nb.jpg,middle eastern", "spelt two ways"),
     ],
 )

@@ -62,7 +62,7 @@ def likelihood(
             f"Fit {fit!r} is for {modality} vectors, and dataset {stored.name!r} has none. "
             "Make a fit with the other --modality."
         )
-    columns = attribute_columns(items, attributes) | {"profession": items["profession"]}
+    columns = attribute_columns(stored, items, attributes) | {"profession": items["profession"]}
     groups = {name: Grouping.of(columns.pop(name)) for name in list(columns)}
     items = items.drop("profession", "gender", "race", "attributes")
 

@@ -1,6 +1,7 @@
 """`report`: write a finished run's page again, from the figures that it stored."""
 
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 from clipbias.errors import ClipbiasError, UsageError
@@ -39,6 +40,12 @@ def check_writable(output: Location | None, suffixes: tuple[str, ...] = (".html"
 
 
 def _write(lake: Lake, run_id: str, output: Location | None) -> Outcome:
+    # A page in the lake must not be written from figures that `forget` is removing.
+    with nullcontext() if output else lake.writing():
+        return _write_page(lake, run_id, output)
+
+
+def _write_page(lake: Lake, run_id: str, output: Location | None) -> Outcome:
     section = load_section(lake, run_id)
     record = section.run
     name = re.sub(r"[^\w-]+", "_", f"{record['job']}-{record['dataset'] or 'words'}")[:80]

@@ -42,7 +42,7 @@ class Subjects:
         items = dataset.items("image", "item_id", "uri", "content_hash", POSITION, *LABELS, "attributes")
         order = items["item_id"].arg_sort()
         items = items[order]
-        found = attribute_columns(items, attributes)
+        found = attribute_columns(dataset, items, attributes)
         if not found:
             others = ", ".join(other_columns(items)[:20]) or "none"
             raise ClipbiasError(
@@ -125,7 +125,7 @@ def _values(items: pl.DataFrame, name: str) -> pl.Series:
     return items[name] if name in LABELS else attribute_values(items, name)
 
 
-def attribute_columns(items: pl.DataFrame, further: Sequence[str]) -> dict[str, pl.Series]:
+def attribute_columns(dataset: Dataset, items: pl.DataFrame, further: Sequence[str]) -> dict[str, pl.Series]:
     """Gender, race and their intersection where there are such labels, and each further attribute."""
     found, asked = {}, [column_name(name) for name in further]
     for name in dict.fromkeys(["gender", "race", INTERSECTION, *asked]):
@@ -141,7 +141,7 @@ def attribute_columns(items: pl.DataFrame, further: Sequence[str]) -> dict[str, 
                 f"{name!r} has {len(groups):,} values, and an attribute takes {MAX_GROUPS}. Bin them first."
             )
         if name in asked and name not in LABELS:
-            check_spellings(name, values)
+            check_spellings(name, values, kept=dataset.relabels.get(name, ()))
         if len(groups):
             found[name] = values
     return found
