@@ -21,7 +21,7 @@ from clipbias_storage.schemas import TABLES
 
 FORMAT_VERSION = 1
 MARKER = "clipbias-lake.json"
-_SLICE_ROWS = 32_768
+SLICE_ROWS = 32_768
 _writing: ContextVar[bool] = ContextVar("writing", default=False)
 
 Location = str | Path
@@ -158,14 +158,14 @@ def _locate(location: Location | None) -> Path:
 def scan_frames(table: lance.LanceDataset, columns: list[str] | None, condition: str | None) -> Iterator[pl.DataFrame]:
     """The first frame is empty, so that the columns are known even where no row matches."""
     scanner = table.scanner(
-        columns, condition, batch_size=_SLICE_ROWS, batch_readahead=1, fragment_readahead=1, io_buffer_size=2**24
+        columns, condition, batch_size=SLICE_ROWS, batch_readahead=1, fragment_readahead=1, io_buffer_size=2**24
     )
     yield pl.DataFrame(scanner.projected_schema.empty_table())
     count = 0
     for batch in scanner.to_batches():
         count += len(batch)
         yield pl.DataFrame(batch)
-    if count > _SLICE_ROWS:
+    if count > SLICE_ROWS:
         release_freed_memory()
 
 

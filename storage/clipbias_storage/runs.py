@@ -15,7 +15,7 @@ import polars as pl
 from clipbias.encoding.names import ModelSpec
 from clipbias.errors import first_line
 from clipbias.memory import release_freed_memory
-from clipbias_storage.lake import Lake
+from clipbias_storage.lake import SLICE_ROWS, Lake
 
 _PACKAGES = ("clipbias", "torch", "open_clip_torch", "pillow", "numpy", "pylance", "duckdb")
 
@@ -40,7 +40,7 @@ class Run:
     def write(self, table: str, rows: pl.DataFrame | Sequence[Mapping[str, Any]], **constants: str) -> None:
         frame = rows if isinstance(rows, pl.DataFrame) else pl.DataFrame(rows, infer_schema_length=None)
         if frame.height:
-            self.stream(table, frame.iter_slices(32_768), **constants)
+            self.stream(table, frame.iter_slices(SLICE_ROWS), **constants)
 
     def stream(self, table: str, parts: Iterable[pl.DataFrame], **constants: str) -> None:
         literals = {name: pl.lit(value) for name, value in {"run_id": self.id, **constants}.items()}

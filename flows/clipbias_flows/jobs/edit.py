@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -72,7 +71,13 @@ def edit(
     check_writable(report)
     spec, judge_spec = ModelSpec.parse(model), ModelSpec.parse(judge)
     _check_options(spec, judge_spec, editor, generator, directions, [clip_weight, identity_weight, lpips_weight])
-    gradient = Recipe(False, 1.0, True, clip_weight, identity_weight, lpips_weight, debiased_text)
+    gradient = Recipe(
+        optimise=True,
+        clip_weight=clip_weight,
+        identity_weight=identity_weight,
+        lpips_weight=lpips_weight,
+        debiased_loss=debiased_text,
+    )
     chosen = recipes([*(methods or DEFAULT_METHODS), *((*ABLATIONS, "weakened") if ablations else ())], gradient)
     asked = list(dict.fromkeys(map(query_text, queries))) or (PAPER_PROFESSIONS if paper else _DEFAULT_QUERIES)
     opened = Lake.open(lake, create=dataset is None)
@@ -92,7 +97,7 @@ def edit(
         models_folder(models), subspace_fit(opened, spec, device).id, device,
     )  # fmt: skip
     parameters = {"queries": asked, "methods": list(chosen), "originals": dataset or "samples", "seed": seed}
-    run = Run(opened, "edit", spec, name, parameters | setup.settings(replace(gradient, optimise=True)))
+    run = Run(opened, "edit", spec, name, parameters | setup.settings(gradient))
     with opened.lock(f"generated {name}"), run.recorded():
         pending = [task for task in tasks if not (target.folder / task.file(setup)).exists()]
         _announce(setup, tasks, pending)
