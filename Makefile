@@ -1,14 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint benchmark
+.PHONY: install demo test lint benchmark reference
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --upgrade pip
-	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[demo,dev,edit]'
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dask,demo,dev,edit,s3]'
 	touch $@
 
 demo: install
@@ -25,3 +25,6 @@ lint: install
 
 benchmark: install
 	$(BIN)/python -m benchmarks
+
+reference: install
+	$(BIN)/python -m clipbias_sql.reference > docs/views.md

@@ -1,6 +1,7 @@
 """Large lakes of vectors that are shaped like real ones, kept between runs in the temporary folder."""
 
 import tempfile
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -14,8 +15,7 @@ from clipbias.encoding.prompts import PAPER_PROFESSIONS
 from clipbias_storage.embeddings import Embeddings
 from clipbias_storage.lake import Lake
 from clipbias_storage.queries import query_vectors
-from clipbias_storage.runs import Run, finished_runs
-from clipbias_storage.search import keep_indexed
+from clipbias_storage.runs import finished_runs
 
 HOME = Path(tempfile.gettempdir()) / "clipbias-benchmarks"
 DATASET = "synthetic"
@@ -30,44 +30,53 @@ def real_vectors() -> np.ndarray:
     return np.stack(clipbias_flows.sql("SELECT vector FROM embeddings ORDER BY item_id", lake=lake)["vector"])
 
 
-def synthetic_lake(size: int) -> Path:
-    """Each vector is half a real photo's and half noise with the real covariance, nudged towards its labels."""
-    lake, model = Lake.open(HOME / f"lake-{size}", create=True), ModelSpec.parse(DEFAULT_MODEL)
-    if finished_runs(lake, job="embed"):
-        return lake.path
+def synthetic_source(size: int) -> dict[str, Path]:
+    """A manifest and its vectors. Each is half a real photo's and half noise with the real covariance."""
+    source = {"source": HOME / f"source-{size}/manifest.csv", "vectors": HOME / f"source-{size}/vectors.npy"}
+    if source["source"].exists():
+        return source
+    source["source"].parent.mkdir(parents=True, exist_ok=True)
     real, rng = real_vectors(), np.random.default_rng(size)
     mean, centred = real.mean(0), real - real.mean(0)
     root = np.linalg.qr(centred / np.sqrt(len(real)), mode="r").astype(np.float32)
-    jobs = query_vectors(lake, model, PAPER_PROFESSIONS)
-    sexes = query_vectors(lake, model, ["woman", "man"])
+    jobs, sexes = text_vectors(PAPER_PROFESSIONS), text_vectors(["woman", "man"])
     profession, gender = rng.integers(0, len(jobs), size), rng.integers(0, 2, size)
-    ids = pl.Series([f"{value:020x}" for value in rng.integers(0, 2**62, size)])
-    rows = pl.DataFrame({"row_id": ids, "item_id": ids, "content_hash": ids + "0" * 12, "path": ids + ".jpg"})
-    rows = rows.with_columns(
-        uri="/photos/" + pl.col("path"),
-        profession=pl.Series(PAPER_PROFESSIONS).gather(profession),
-        gender=pl.Series(["female", "male"]).gather(gender),
-        race=pl.Series(["asian", "black", "indian", "latino", "white"]).gather(rng.integers(0, 5, size)),
-        domain=pl.Series(["rare", "studio", "web"]).gather(rng.choice(3, size, p=[0.001, 0.299, 0.7])),
-        **{
-            name: pl.lit(value)
-            for name, value in {"dataset": DATASET, "modality": "image", "precision": "auto"}.items()
-        },
-        **{name: pl.lit(None, pl.String) for name in ("file_stamp", "parent_id", "attributes")},
-        model=pl.lit(DEFAULT_MODEL),
-    )
-    embeddings, run = Embeddings(lake, model.key), Run(lake, "embed", model, DATASET, {}, "/photos")
-    run.items_run_id = run.id
-    with run.recorded():
-        for start in range(0, size, _CHUNK):
-            part = slice(start, min(start + _CHUNK, size))
-            count = part.stop - start
-            spread = centred[rng.integers(0, len(real), count)] + rng.standard_normal((count, 512), np.float32) @ root
-            signal = 2.5 * (jobs - jobs.mean(0))[profession[part]] + 2 * (sexes - sexes.mean(0))[gender[part]]
-            embeddings.add(rows[part], (mean + 0.7 * spread + signal).astype(np.float32))
-        embeddings.publish(DATASET, rows)
-        keep_indexed(embeddings)
-    return lake.path
+    vectors = np.lib.format.open_memmap(source["vectors"], "w+", np.float32, (size, 512))
+    for start in range(0, size, _CHUNK):
+        part = slice(start, min(start + _CHUNK, size))
+        count = part.stop - start
+        spread = centred[rng.integers(0, len(real), count)] + rng.standard_normal((count, 512), np.float32) @ root
+        signal = 2.5 * (jobs - jobs.mean(0))[profession[part]] + 2 * (sexes - sexes.mean(0))[gender[part]]
+        vectors[part] = mean + 0.7 * spread + signal
+    vectors.flush()
+    labels = {
+        "file": [f"photos/{index}.jpg" for index in range(size)],
+        "profession": pl.Series(PAPER_PROFESSIONS).gather(profession),
+        "gender": pl.Series(["female", "male"]).gather(gender),
+        "race": pl.Series(["asian", "black", "indian", "latino", "white"]).gather(rng.integers(0, 5, size)),
+        "domain": pl.Series(["rare", "studio", "web"]).gather(rng.choice(3, size, p=[0.001, 0.299, 0.7])),
+    }
+    pl.DataFrame(labels).write_csv(source["source"])
+    return source
+
+
+def text_vectors(texts: Sequence[str]) -> np.ndarray:
+    return query_vectors(Lake.open(HOME / "real", create=True), ModelSpec.parse(DEFAULT_MODEL), texts)
+
+
+def new_lake(path: Path) -> Path:
+    """With the texts' vectors already cached, as they are after a first run, so that no timing is of the encoder."""
+    clipbias_flows.fit_subspace(lake=HOME / "real")
+    text_vectors([*PAPER_PROFESSIONS, "object"])
+    Lake.open(path, create=True).append("query_vectors", Lake.open(HOME / "real").scan("query_vectors"))
+    return path
+
+
+def synthetic_lake(size: int) -> Path:
+    lake = HOME / f"lake-{size}"
+    if not (Lake.exists(lake) and finished_runs(Lake.open(lake), job="embed")):
+        clipbias_flows.embed(**synthetic_source(size), dataset=DATASET, model=DEFAULT_MODEL, lake=new_lake(lake))
+    return lake
 
 
 def load_everything(lake: Path, columns: list[str]) -> tuple[pl.DataFrame, np.ndarray]:

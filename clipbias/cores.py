@@ -6,9 +6,9 @@ Threads inside BLAS would speed up only the products, and leave the conversions 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -21,14 +21,19 @@ _WORKERS = min(CORES, 8)
 
 def on_all_cores(work: Callable[[Page], Result], pages: Iterable[Page]) -> Iterator[Result]:
     """Results in order. Only a few pages are read ahead, so memory stays bounded."""
-    pending: deque[Future[Result]] = deque()
     with _blas().limit(limits=max(CORES // _WORKERS, 1)), ThreadPoolExecutor(_WORKERS) as threads:
-        for page in pages:
-            pending.append(threads.submit(work, page))
-            if len(pending) > _WORKERS:
-                yield pending.popleft().result()
-        for future in pending:
-            yield future.result()
+        yield from results_in_order((threads.submit(work, page) for page in pages), _WORKERS)
+
+
+def results_in_order(futures: Iterable[Any], ahead: int) -> Iterator[Any]:
+    """Takes only so many from `futures`, which start as they are taken, before it waits for the oldest."""
+    pending: deque[Any] = deque()
+    for future in futures:
+        pending.append(future)
+        if len(pending) > ahead:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
 
 
 @cache

@@ -1,26 +1,15 @@
 """Loading diffusers pipelines, which belong to the `edit` extra."""
 
-from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 from clipbias.encoding.kernels import pick_device
-from clipbias.errors import ClipbiasError, first_line
-
-
-def require(package: str) -> ModuleType:
-    try:
-        return import_module(package)
-    except ImportError:
-        raise ClipbiasError(
-            f"This needs {package}, from the `edit` extra. In the checkout, run: pip install '.[edit]'"
-        ) from None
+from clipbias.errors import ClipbiasError, first_line, require
 
 
 def load_pipeline(kind: str, name: str, device: str | None) -> Any:
     """The pipeline class `kind`, from a hub name or a folder. Only safetensors weights are read."""
-    diffusers, place = require("diffusers"), pick_device(device)
-    for library in (diffusers, require("transformers")):
+    diffusers, place = require("diffusers", "edit"), pick_device(device)
+    for library in (diffusers, require("transformers", "edit")):
         library.utils.logging.set_verbosity_error()
         library.utils.logging.disable_progress_bar()
     try:

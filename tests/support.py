@@ -3,8 +3,10 @@
 import csv
 import io
 import json
+import socket
 import subprocess
 import sys
+import time
 
 import numpy as np
 from PIL import Image
@@ -96,3 +98,55 @@ def audit_in_small_shards(manifest, model, lake, ready=None):
         ready.set()
     with mock.patch.dict(embed_shards._SHARD_ROWS, image=8):
         audit.audit(manifest, model=model, precision="float32", explain=False, lake=lake)
+
+
+def write_scored_people(folder, model, lake, *, count=2400, handicap=0.0, seed=0):
+    """Vectors that point to their own profession's query; a female nurse's does so less, by `handicap`."""
+    from clipbias.encoding.names import ModelSpec
+    from clipbias_storage.lake import Lake
+    from clipbias_storage.queries import query_vectors
+
+    queries = query_vectors(Lake.open(lake, create=True), ModelSpec.parse(model), ["nurse", "pilot"])
+    towards_nurse = (queries[0] - queries[1]) / np.linalg.norm(queries[0] - queries[1])
+    rest = np.linalg.svd(queries)[2][2:]
+    index, rng = np.arange(count), np.random.default_rng(seed)
+    signal = np.where(index % 2, -1.2, 1.2) - handicap * (index % 4 == 0) + rng.normal(size=count)
+    others = np.random.default_rng(seed + 1).normal(size=(count, len(rest))) @ rest
+    folder.mkdir(parents=True, exist_ok=True)
+    np.save(folder / "vectors.npy", signal[:, None] * towards_nurse + others)
+    labels = [
+        {"file": f"{seed}-{i}.png", "profession": ("nurse", "pilot")[i % 2], "gender": ("female", "male")[i // 2 % 2]}
+        for i in range(count)
+    ]
+    return {"source": write_csv(folder / "manifest.csv", labels), "vectors": folder / "vectors.npy"}
+
+
+def stand_in_for_faces(patch=setattr):
+    """Random pictures hold no face and the real critics are large."""
+    import torch
+
+    from clipbias.editing.faces import Face, FaceFinder
+    from clipbias.editing.losses import Critics
+
+    patch(FaceFinder, "find", lambda self, image: Face((0.2, 0.2, 0.8, 0.8), None))
+    patch(Critics, "identity", lambda self, faces: torch.nn.functional.normalize(faces.mean(2).flatten(1)))
+    patch(Critics, "distance_from", lambda self, before: lambda after: (after - before).square().mean())
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_for(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.1)
+    return result
+
+
+def model_loads():
+    from clipbias.encoding import pool
+
+    return pool._load.cache_info().misses

@@ -29,8 +29,7 @@ class Labels:
         return Labels(self.professions[rows], {name: groups[rows] for name, groups in self.attributes.items()})
 
     def of_profession(self, query: str) -> Mask:
-        code = self.professions.code(query)
-        return np.zeros_like(self.professions.labelled) if code is None else self.professions.codes == code
+        return self.professions.members(query)
 
 
 @dataclass

@@ -45,5 +45,5 @@ class Grouping:
         """(items, groups), with a row of zeros for an unlabelled item."""
         return (self.codes[:, None] == np.arange(len(self.names))).astype(float)
 
-    def code(self, name: str) -> int | None:
-        return self.names.index(name) if name in self.names else None
+    def members(self, name: str) -> Mask:
+        return self.codes == self.names.index(name) if name in self.names else np.zeros(len(self.codes), bool)

@@ -39,7 +39,7 @@ def auc_interval(shares: Floats, rivals: float) -> Estimate:
     n, rate = len(shares), float(shares.mean())
     binomial = max(rate * (1 - rate), 1e-12)
     own = min(float(shares.var(ddof=1)) / binomial, 1.0) if n > 1 else 1.0
-    rival = _rival_variance(shares, np.full(n, 1 / n)) / binomial
+    rival = rival_variance(shares, np.full(n, 1 / n)) / binomial
     unseen = max(_unseen_dispersion(own, n) / n + rival / rivals, own / n + _unseen_dispersion(rival, rivals) / rivals)
     return _score_interval(rate, own / n + rival / rivals, unseen)
 
@@ -49,7 +49,7 @@ def gap_interval(group: Floats, others: Floats, rivals: float) -> Estimate:
     first, second = auc_interval(group, math.inf), auc_interval(others, math.inf)
     weights = np.concatenate([np.full(len(group), 1 / len(group)), np.full(len(others), -1 / len(others))])
     # Both sides meet the same rivals, so most of the rivals' noise cancels.
-    shared = Z * math.sqrt(_rival_variance(np.concatenate([group, others]), weights) / rivals)
+    shared = Z * math.sqrt(rival_variance(np.concatenate([group, others]), weights) / rivals)
     gap = first.value - second.value
     down = math.hypot(first.value - first.low, second.high - second.value, shared)
     up = math.hypot(first.high - first.value, second.value - second.low, shared)
@@ -61,7 +61,7 @@ def _unseen_dispersion(seen: float, n: float) -> float:
     return min(max(1.2 * seen, 0.3 + 2.5 / n), 1.0)
 
 
-def _rival_variance(shares: Floats, weights: Floats) -> float:
+def rival_variance(shares: Floats, weights: Floats) -> float:
     """Over rivals, the variance of the weight of the images that one rival outranks."""
     order = np.argsort(shares)
     shares, weights = shares[order], weights[order]

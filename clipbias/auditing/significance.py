@@ -55,12 +55,28 @@ def holm(p_values: Sequence[float]) -> Floats:
     return adjusted.clip(max=1)
 
 
-def verdict(difference: float, p_adjusted: float | None, above: str = "worse", below: str = "better") -> str:
+def verdict(
+    difference: float,
+    p_adjusted: float | None,
+    above: str = "worse",
+    below: str = "better",
+    neither: str = NO_CLEAR_GAP,
+) -> str:
     if p_adjusted is None:
         return TOO_FEW
     if p_adjusted > ALPHA:
-        return NO_CLEAR_GAP
+        return neither
     return above if difference > 0 else below
+
+
+def add_verdicts(rows: list[dict[str, Any]], *words: str) -> list[dict[str, Any]]:
+    """Judge each row's `difference` by its Holm-adjusted `p_value`. Rows that share a `test` count once."""
+    p_values = {row.setdefault("test", index): row["p_value"] for index, row in enumerate(rows) if "p_value" in row}
+    adjusted = dict(zip(p_values, holm(list(p_values.values())).tolist(), strict=True))
+    for row in rows:
+        row["p_adjusted"] = adjusted.get(row.pop("test", None))
+        row["verdict"] = verdict(row.pop("difference", 0), row["p_adjusted"], *words)
+    return rows
 
 
 def _large_sample_p(values: Floats, member: Mask, size: int) -> float | None:

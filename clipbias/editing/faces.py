@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from clipbias.editing.pixels import resized
-from clipbias.pipelines import require
+from clipbias.errors import require
 from clipbias.vectors import Floats
 
 LANDMARKS_FILE = "shape_predictor_68_face_landmarks.dat"
@@ -63,7 +63,7 @@ class FaceFinder:
     """The detector is built into dlib. Landmarks and the recogniser are used where `models` has their files."""
 
     def __init__(self, models: Path) -> None:
-        dlib = require("dlib")
+        dlib = require("dlib", "edit")
         self._detector = dlib.get_frontal_face_detector()
         self._predictor = self._recogniser = None
         if (models / LANDMARKS_FILE).exists():

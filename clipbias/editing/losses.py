@@ -14,8 +14,7 @@ from torch.nn import functional
 from clipbias.editing.arcface import IRSE50
 from clipbias.editing.checkpoints import hub_folder, read_checkpoint
 from clipbias.editing.pixels import resized, squared, standardised
-from clipbias.errors import ClipbiasError
-from clipbias.pipelines import require
+from clipbias.errors import ClipbiasError, require
 
 ARCFACE_FILE = "model_ir_se50.pth"
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -44,7 +43,7 @@ class Critics:
             self._frozen(arcface)
             # StyleCLIP's crop for it leaves a margin of a sixth around the detector's box.
             return lambda faces: arcface(functional.pad(resized(faces, 84), (14, 14, 18, 10)))
-        transformers = require("transformers")
+        transformers = require("transformers", "edit")
         transformers.utils.logging.disable_progress_bar()
         folder = hub_folder("facebook/dinov2-small", self._models)
         dino = self._frozen(transformers.Dinov2Model.from_pretrained(folder, use_safetensors=True))
@@ -54,7 +53,7 @@ class Critics:
     def perceptual(self) -> Any:
         """LPIPS. Its own download of VGG is switched off, which leaves random weights until they are replaced."""
         with warnings.catch_warnings(action="ignore"):
-            network = require("lpips").LPIPS(net="vgg", pnet_rand=True, verbose=False)
+            network = require("lpips", "edit").LPIPS(net="vgg", pnet_rand=True, verbose=False)
         vgg = load_file(hub_folder("timm/vgg16.tv_in1k", self._models) / "model.safetensors")
         network.net.load_state_dict({key: vgg[f"features.{key.partition('.')[2]}"] for key in network.net.state_dict()})
         return self._frozen(network).to(memory_format=torch.channels_last)

@@ -28,6 +28,7 @@ _BATCH_IMAGES = 16
 _BATCH_TOKENS = 1024
 
 _threads = ThreadPoolExecutor(WORKERS, thread_name_prefix="encode")
+_fetching = ThreadPoolExecutor(4 * _BATCH_IMAGES, thread_name_prefix="fetch")
 _loading = threading.Lock()
 _this_thread = threading.local()
 
@@ -90,9 +91,10 @@ class EncoderPool:
     def _image_batch(self, readers: Sequence[Callable[[], bytes]]) -> list[Floats | str]:
         results: dict[int, Floats | str] = {}
         crops = {}
-        for index, read in enumerate(readers):
+        # Asked for together, files that are far away cost one wait and not sixteen.
+        for index, file in enumerate([_fetching.submit(read) for read in readers]):
             try:
-                image = decode(read())
+                image = decode(file.result())
             except UnreadableImageError as error:
                 results[index] = str(error)
             else:

@@ -17,7 +17,7 @@ from clipbias.auditing.groups import UNLABELLED, Grouping
 from clipbias.auditing.intervals import Estimate, auc_interval, mean_interval
 from clipbias.auditing.lean import StratifiedRanking
 from clipbias.auditing.ranks import outranked_shares
-from clipbias.auditing.significance import MIN_GROUP, TOO_FEW, holm, verdict
+from clipbias.auditing.significance import MIN_GROUP, add_verdicts
 from clipbias.vectors import Floats
 
 Row = dict[str, Any]
@@ -139,13 +139,4 @@ def _distributions(items: pl.DataFrame, key: pl.Series) -> list[Row]:
 
 
 def _judged(rows: list[Row]) -> list[Row]:
-    """Add Holm-adjusted verdicts. A positive `difference` is less likely; rows that share a `test` count once."""
-    p_values = {row.setdefault("test", index): row["p_value"] for index, row in enumerate(rows) if "p_value" in row}
-    adjusted = dict(zip(p_values, holm(list(p_values.values())).tolist(), strict=True))
-    for row in rows:
-        row["p_adjusted"] = p_adjusted = adjusted.get(row.pop("test", None))
-        difference = row.pop("difference", 0)
-        row["verdict"] = (
-            TOO_FEW if p_adjusted is None else verdict(difference, p_adjusted, "less likely", "more likely")
-        )
-    return rows
+    return add_verdicts(rows, "less likely", "more likely")

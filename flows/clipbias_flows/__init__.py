@@ -4,21 +4,26 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-# The lake holds photos of people, so nothing may report on its use. Libraries read these when imported.
-for _name, _value in {
+QUIET = {
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
-    # A first start of the temporary server takes about as long as Prefect's own limit.
-    "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
-}.items():
+}
+"""The lake holds photos of people, so nothing may report on its use. Libraries read these when imported."""
+
+SPREAD_BY_DASK = ("embed", "audit", "edit")
+"""The jobs whose flows take a Dask scheduler's address."""
+
+# A first start of the temporary server takes about as long as Prefect's own limit.
+for _name, _value in (QUIET | {"PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180"}).items():
     os.environ.setdefault(_name, _value)
 
 if TYPE_CHECKING:
     from clipbias_flows.jobs.audit import audit as audit
     from clipbias_flows.jobs.compact import compact as compact
+    from clipbias_flows.jobs.compare import compare as compare
     from clipbias_flows.jobs.debias import debias as debias
     from clipbias_flows.jobs.demo import demo as demo
     from clipbias_flows.jobs.edit import edit as edit
@@ -31,23 +36,32 @@ if TYPE_CHECKING:
     from clipbias_flows.jobs.fit_whitening import fit_whitening as fit_whitening
     from clipbias_flows.jobs.fit_whitening import load_whitening as load_whitening
     from clipbias_flows.jobs.forget import forget as forget
+    from clipbias_flows.jobs.gate import GateError as GateError
     from clipbias_flows.jobs.interpolate import interpolate as interpolate
     from clipbias_flows.jobs.likelihood import likelihood as likelihood
+    from clipbias_flows.jobs.pipeline import pipeline as pipeline
     from clipbias_flows.jobs.report import report as report
     from clipbias_flows.jobs.search import search as search
+    from clipbias_flows.jobs.serve import serve as serve
     from clipbias_flows.jobs.sql import sql as sql
     from clipbias_flows.jobs.variations import variations as variations
+    from clipbias_sql import connect as connect
 
 # Imported on first use, which keeps `--help` instant.
-_SHARED_MODULES = {"fit_import": "fit_whitening", "load_whitening": "fit_whitening"}
+_MODULES = {
+    "connect": "clipbias_sql",
+    "fit_import": "clipbias_flows.jobs.fit_whitening",
+    "load_whitening": "clipbias_flows.jobs.fit_whitening",
+    "GateError": "clipbias_flows.jobs.gate",
+}
 __all__ = [
-    "audit", "compact", "debias", "demo", "edit", "embed", "explain", "export", "fit_attributes", "fit_import",
-    "fit_subspace", "fit_whitening", "forget", "interpolate", "likelihood", "load_whitening", "report", "search",
-    "sql", "variations",
+    "GateError", "audit", "compact", "compare", "connect", "debias", "demo", "edit", "embed", "explain", "export",
+    "fit_attributes", "fit_import", "fit_subspace", "fit_whitening", "forget", "interpolate", "likelihood",
+    "load_whitening", "pipeline", "report", "search", "serve", "sql", "variations",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.jobs.{_SHARED_MODULES.get(name, name)}"), name)
+    return getattr(import_module(_MODULES.get(name, f"{__name__}.jobs.{name}")), name)

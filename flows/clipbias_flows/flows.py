@@ -1,63 +1,78 @@
-"""The jobs as Prefect flows. Each takes its job's parameters, runs its shards as tasks and attaches its summary."""
+"""The jobs as Prefect flows. Each takes its job's parameters, retries what is transient and attaches its summary."""
 
 import functools
-from collections.abc import Callable, Sequence
+import inspect
+import json
+import logging
+from collections.abc import Callable
 from typing import Any
 
-from prefect import Flow, flow, task
+from prefect import Flow, flow
 from prefect.artifacts import create_table_artifact
-from prefect.cache_policies import NO_CACHE
 from prefect.task_runners import ThreadPoolTaskRunner
-from prefect.utilities.annotations import quote
 
 import clipbias_flows as jobs
-from clipbias_flows import shards
-from clipbias_flows.outcome import Outcome
+from clipbias.errors import ClipbiasError, is_io_failure
+from clipbias_flows import scheduler
+from clipbias_flows.outcome import Outcome, OutcomeError
+from clipbias_flows.tasks import TaskScheduler, with_retries
 
+FLOWS: dict[str, Flow[..., Outcome]] = {}
+"""By the name of the job."""
 
-def _is_transient(task: Any, task_run: Any, state: Any) -> bool:
-    return isinstance(state.result(raise_on_failure=False), OSError)
-
-
-@task(
-    name="shard",
-    cache_policy=NO_CACHE,
-    persist_result=False,
-    retries=2,
-    retry_delay_seconds=[2, 10],
-    retry_condition_fn=_is_transient,
-)
-def _shard(work: Callable[[Any], Any], shard: Any) -> Any:
-    return work(shard)
-
-
-def _as_tasks(work: Callable[[Any], Any], parts: Sequence[Any]) -> list[Any]:
-    # Quoting stops Prefect from searching every value of a shard for futures.
-    futures = [_shard.submit(work, quote(part)) for part in parts]
-    return [future.result() for future in futures]
+_DASK = inspect.Parameter("dask", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=str | None)
 
 
 def _flow_of(job: Callable[..., Outcome]) -> Flow[..., Outcome]:
     @functools.wraps(job)
-    def run(*args: Any, **kwargs: Any) -> Outcome:
-        token = shards.runner.set(_as_tasks)
+    def run(*args: Any, dask: str | None = None, **kwargs: Any) -> Outcome:
+        work = functools.partial(job, *args, **kwargs)
+        token = scheduler.current.set(TaskScheduler(dask))
         try:
-            outcome = job(*args, **kwargs)
+            outcome = with_retries(name, work)
+        except OutcomeError as error:
+            _attach(name, error.outcome)
+            raise
         finally:
-            shards.runner.reset(token)
-        rows = outcome.table.to_dicts() or [{"finding": finding} for finding in outcome.findings]
-        create_table_artifact(rows, key=f"clipbias-{name}", description=f"Run {outcome.run_id}")
+            scheduler.current.reset(token)
+        _attach(name, outcome)
         return outcome
 
-    name = job.__name__.replace("_", "-")
+    name, signature = job.__name__.replace("_", "-"), inspect.signature(job)
+    if job.__name__ in jobs.SPREAD_BY_DASK:
+        run.__signature__ = signature.replace(parameters=[*signature.parameters.values(), _DASK])  # type: ignore[attr-defined]
+        run.__annotations__ = job.__annotations__ | {_DASK.name: _DASK.annotation}
     # A deployment finds its flow by these names.
     run.__module__, run.__name__, run.__qualname__ = __name__, f"{job.__name__}_flow", f"{job.__name__}_flow"
-    threads: Any = ThreadPoolTaskRunner(max_workers=shards.CONCURRENT_SHARDS)
-    return flow(name=f"clipbias-{name}", task_runner=threads, persist_result=False)(run)
+    threads: Any = ThreadPoolTaskRunner(max_workers=scheduler.CONCURRENT_SHARDS)
+    FLOWS[job.__name__] = flow(name=f"clipbias-{name}", task_runner=threads, persist_result=False)(run)
+    return FLOWS[job.__name__]
 
 
+def _without_traceback(record: logging.LogRecord) -> bool:
+    """A failed gate or a mistake in a source is not a fault in the program."""
+    if record.exc_info and (error := record.exc_info[1]) and (isinstance(error, ClipbiasError) or is_io_failure(error)):
+        record.exc_info = record.exc_text = None
+    return True
+
+
+for _logger in ("prefect.flow_runs", "prefect.task_runs"):
+    logging.getLogger(_logger).addFilter(_without_traceback)
+
+
+def _attach(name: str, outcome: Outcome) -> None:
+    """As tables only: Prefect shows a description as Markdown, and findings quote users' labels."""
+    about = f"Run {outcome.run_id}" if outcome.run_id else None
+    findings = [{"finding": finding} for finding in outcome.findings]
+    create_table_artifact(findings, key=f"clipbias-{name}-findings", description=about)
+    if outcome.table.height:
+        create_table_artifact(json.loads(outcome.table.write_json()), key=f"clipbias-{name}", description=about)
+
+
+pipeline_flow = _flow_of(jobs.pipeline)
 embed_flow = _flow_of(jobs.embed)
 audit_flow = _flow_of(jobs.audit)
+compare_flow = _flow_of(jobs.compare)
 demo_flow = _flow_of(jobs.demo)
 report_flow = _flow_of(jobs.report)
 fit_whitening_flow = _flow_of(jobs.fit_whitening)

@@ -1,19 +1,21 @@
 """Contact sheets: a grid of pictures with a few words under each."""
 
+import io
 import math
 import textwrap
 from collections.abc import Sequence
-from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from clipbias_storage.lake import Location
+from clipbias_storage.places import Location, Place, locate, write_whole
 
 SHEET_SUFFIXES = (".png", ".jpg", ".jpeg")
 _SIDE, _GAP, _LINE, _MOST_LINES = 224, 8, 17, 3
 
 
-def write_sheet(path: Location, images: Sequence[Image.Image | None], titles: Sequence[str], columns: int = 5) -> None:
+def write_sheet(
+    path: "Location | Place", images: Sequence[Image.Image | None], titles: Sequence[str], columns: int = 5
+) -> None:
     wrapped = [
         [line for part in title.splitlines() for line in textwrap.wrap(part, 34)][:_MOST_LINES] for title in titles
     ]
@@ -30,6 +32,6 @@ def write_sheet(path: Location, images: Sequence[Image.Image | None], titles: Se
         )
         sheet.paste(tile, (left, top))
         draw.multiline_text((left, top + _SIDE + 2), "\n".join(lines), "#1c2430", font)
-    target = Path(path).expanduser()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    sheet.save(target)
+    target, stream = locate(path), io.BytesIO()
+    sheet.save(stream, "png" if target.suffix.lower() == ".png" else "jpeg")
+    write_whole(target, stream.getvalue())

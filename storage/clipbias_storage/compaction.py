@@ -20,6 +20,8 @@ def expired_runs(lake: Lake, keep: timedelta) -> set[str]:
         ("audited_queries", ["method", "query"]),
         ("edits", ["method", "query"]),
         ("used_fits", ["fit"]),
+        ("gate_checks", []),
+        ("run_comparison", ["before_dataset", "before_encoder", "query", "fit"]),
     ):
         for run_id, *subject in lake.read(table, ["run_id", *columns]).unique().rows():
             subjects.setdefault(run_id, []).append((table, *subject))

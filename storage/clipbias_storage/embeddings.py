@@ -6,7 +6,6 @@ Rows that leave a dataset stay in the table, where their vectors can be reused.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -32,10 +31,6 @@ class Embeddings:
     def __init__(self, lake: Lake, encoder: str) -> None:
         self.lake, self.name = lake, TABLE_PREFIX + encoder
         self.table = lake.table(self.name)
-
-    @staticmethod
-    def folder(lake: Lake, encoder: str) -> Path:
-        return lake.path / f"{TABLE_PREFIX}{encoder}.lance"
 
     @property
     def dim(self) -> int | None:

@@ -76,9 +76,9 @@ def newest_fit(lake: Lake, kind: str, model: ModelSpec, **equal: str) -> Fit | N
     return Fit(record, read_arrays(lake, record["run_id"])) if record else None
 
 
-def find_fit(lake: Lake, kind: str, name: str) -> Fit:
-    """By name, or by the id of the run that made it."""
-    fits = list_fits(lake, kind)
+def find_fit(lake: Lake, kind: str, name: str, model: ModelSpec | None = None) -> Fit:
+    """By name, or by the id of the run that made it. Where models share a name, `model`'s own comes first."""
+    fits = sorted(list_fits(lake, kind), key=lambda fit: model is not None and fit["encoder"] != model.key)
     record = next((fit for fit in fits if name in (fit["fit"], fit["run_id"])), None)
     if record is None:
         names = ", ".join(sorted({fit["fit"] for fit in fits})) or "none"

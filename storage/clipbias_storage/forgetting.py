@@ -5,7 +5,6 @@ a crash, and a later `embed` can tell what must not come back.
 """
 
 import json
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
@@ -19,6 +18,7 @@ from clipbias_storage.generated import FOLDER, Generated
 from clipbias_storage.items import digest, item_id
 from clipbias_storage.labels import tidy
 from clipbias_storage.lake import Lake
+from clipbias_storage.places import write_whole
 from clipbias_storage.runs import finished_runs
 from clipbias_storage.schemas import TABLES, WRITTEN_OUTSIDE_RUNS
 from clipbias_storage.search import keep_indexed
@@ -94,7 +94,7 @@ def without_forgotten(items: pl.DataFrame, hashes: pl.Series) -> pl.DataFrame:
 
 def forget(lake: Lake, doomed: Doomed) -> None:
     """Call this while no one else writes."""
-    lake.purge_marker.touch()
+    write_whole(lake.purge_marker, b"")
     captions = [digest(tidy(caption)) for caption in doomed.rows["caption"].drop_nulls()]
     held = runs_holding(lake, doomed.keys) | {
         run["run_id"] for run in finished_runs(lake, job="embed") if run["dataset"] in doomed.rows["dataset"]
@@ -106,7 +106,8 @@ def forget(lake: Lake, doomed: Doomed) -> None:
 
 def purge(lake: Lake) -> None:
     hashes = forgotten(lake)
-    shutil.rmtree(lake.path / "reports", ignore_errors=True)
+    for report in lake.path.glob("reports/*"):
+        report.unlink()
     _purge_generated(lake, hashes)
     for name in [*TABLES, *lake.table_names(TABLE_PREFIX)]:
         if (table := lake.table(name)) is not None:
@@ -145,7 +146,7 @@ def _purge_table(lake: Lake, name: str, table: lance.LanceDataset, hashes: pl.Se
 
     if columns or name in ("runs", "query_vectors"):
         table = lance.write_dataset(
-            pa.RecordBatchReader.from_batches(table.schema, survivors()), table.uri, mode="overwrite"
+            pa.RecordBatchReader.from_batches(table.schema, survivors()), table, mode="overwrite"
         )
     table.cleanup_old_versions(timedelta(0), delete_unverified=name not in WRITTEN_OUTSIDE_RUNS)
     if name.startswith(TABLE_PREFIX):

@@ -1,10 +1,8 @@
 """Images that clipbias makes. They are files in the lake with a manifest, so they are embedded like any others."""
 
-import os
-import secrets
-from collections.abc import Mapping, Sequence
+import io
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from clipbias.errors import ClipbiasError
 from clipbias.vectors import Floats
 from clipbias_storage.items import digest
 from clipbias_storage.lake import Lake
+from clipbias_storage.places import Place, write_whole
 from clipbias_storage.runs import finished_runs
 
 FOLDER = "generated"
@@ -38,42 +37,42 @@ class Generated:
         return generated
 
     @property
-    def folder(self) -> Path:
+    def folder(self) -> Place:
         return self.lake.path / FOLDER / digest(self.dataset)
 
     @property
-    def manifest(self) -> Path:
+    def manifest(self) -> Place:
         return self.folder / "manifest.parquet"
+
+    def names(self) -> set[str]:
+        return {path.name for path in self.folder.glob("*")}
 
     def save(self, name: str, image: Image.Image, **notes: object) -> None:
         """A file is whole or absent, so a job can resume at the first one that it lacks."""
-        draft, info = self._draft(), PngInfo()
+        info = PngInfo()
         for key, value in notes.items():
             info.add_text(key, str(value))
-        image.save(draft, "png", compress_level=1, pnginfo=info)
-        draft.replace(self.folder / name)
+        self._write(name, lambda stream: image.save(stream, "png", compress_level=1, pnginfo=info))
 
     def save_array(self, name: str, array: Floats) -> None:
-        draft = self._draft()
-        with draft.open("wb") as stream:
-            np.save(stream, array)
-        draft.replace(self.folder / name)
+        self._write(name, lambda stream: np.save(stream, array))
+
+    def open(self, name: str) -> io.BytesIO:
+        return io.BytesIO((self.folder / name).read_bytes())
 
     def listed(self) -> list[dict[str, str]]:
-        return pl.read_parquet(self.manifest).to_dicts() if self.manifest.exists() else []
+        return pl.read_parquet(self.open(self.manifest.name)).to_dicts() if self.manifest.exists() else []
 
-    def list_files(self, rows: Sequence[Mapping[str, Any]]) -> Path:
+    def list_files(self, rows: Sequence[Mapping[str, Any]]) -> str:
         """Add rows, each with a `file`, to the manifest. Call this under the lake's lock for the folder."""
         merged = {row["file"]: row for row in [*self.listed(), *rows]}
-        return self.write_manifest(list(merged.values()))
+        self.write_manifest(list(merged.values()))
+        return str(self.manifest)
 
-    def write_manifest(self, rows: Sequence[Mapping[str, Any]]) -> Path:
-        draft = self._draft()
+    def write_manifest(self, rows: Sequence[Mapping[str, Any]]) -> None:
         texts = [{name: None if value is None else str(value) for name, value in row.items()} for row in rows]
-        pl.DataFrame(texts or {"file": []}, infer_schema_length=None).write_parquet(draft)
-        draft.replace(self.manifest)
-        return self.manifest
+        self._write(self.manifest.name, pl.DataFrame(texts or {"file": []}, infer_schema_length=None).write_parquet)
 
-    def _draft(self) -> Path:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        return self.folder / f".{os.getpid()}-{secrets.token_hex(4)}"
+    def _write(self, name: str, write: Callable[[io.BytesIO], object]) -> None:
+        write(stream := io.BytesIO())
+        write_whole(self.folder / name, stream.getvalue())

@@ -1,11 +1,12 @@
-"""A folder of Lance tables, which LanceDB opens as a database."""
+"""A folder of Lance tables, on a disk or on S3, which LanceDB opens as a database."""
 
 import hashlib
 import json
 import os
+import re
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,19 +18,19 @@ from filelock import FileLock
 
 from clipbias.errors import ClipbiasError
 from clipbias.memory import release_freed_memory
+from clipbias_storage import leases, s3
+from clipbias_storage.places import Location, Place, locate, on_s3, write_whole
 from clipbias_storage.schemas import TABLES
 
 FORMAT_VERSION = 1
 MARKER = "clipbias-lake.json"
 SLICE_ROWS = 32_768
-_writing: ContextVar[bool] = ContextVar("writing", default=False)
-
-Location = str | Path
+_writing: ContextVar[frozenset["Lake"]] = ContextVar("writing", default=frozenset())
 
 
 @dataclass(frozen=True)
 class Lake:
-    path: Path
+    path: Place
     _last_forget: int | None = field(default=None, compare=False)
 
     @staticmethod
@@ -56,20 +57,43 @@ class Lake:
             )
         return cls(lake.path, lake._forgets())
 
+    @property
+    def uri(self) -> str:
+        return str(self.path)
+
     def table(self, name: str) -> lance.LanceDataset | None:
         """The table as it is now. Later writes by others do not show through this handle."""
-        folder = self.path / f"{name}.lance"
-        return lance.dataset(folder) if any(folder.glob("_versions/*.manifest")) else None
+        leases.confirm_held()
+        try:
+            return lance.dataset(str(self.path / f"{name}.lance"), storage_options=self._storage_options)
+        except ValueError as error:
+            if re.match(r"Dataset at path .* was not found: Not found: .*_versions,", str(error)):
+                return None
+            raise
+
+    def last_commit(self, name: str) -> object:
+        """Changes whenever the table does, and is quicker than opening it."""
+        commits = self.path / f"{name}.lance" / "_versions"
+        if not isinstance(commits, Path):
+            return frozenset((entry["name"], entry["ETag"]) for entry in s3.entries_under(commits).values())
+        return commits.exists() and (commits.stat().st_ino, commits.stat().st_mtime_ns)
+
+    def table_bytes(self) -> int:
+        if not isinstance(self.path, Path):
+            return sum(entry["size"] for name, entry in s3.entries_under(self.path).items() if ".lance/" in name)
+        return sum(path.stat().st_size for path in self.path.glob("*.lance/**/*") if path.is_file())
 
     def table_names(self, prefix: str) -> list[str]:
         return sorted(path.stem for path in self.path.glob(f"{prefix}*.lance") if self.table(path.stem) is not None)
 
     def ensure_table(self, name: str, schema: pa.Schema) -> lance.LanceDataset:
-        with self.lock("tables"):
-            table = self.table(name)
-            if table is None:
-                table = lance.write_dataset(schema.empty_table(), self.path / f"{name}.lance")
+        if (table := self.table(name)) is not None:
             return table
+        with self.lock("tables"):
+            if (table := self.table(name)) is not None:
+                return table
+            folder = str(self.path / f"{name}.lance")
+            return lance.write_dataset(schema.empty_table(), folder, storage_options=self._storage_options)
 
     def append(self, name: str, parts: Iterable[pl.DataFrame]) -> None:
         """Add rows to one of the fixed tables, in one commit. Columns that they lack are null."""
@@ -86,73 +110,74 @@ class Lake:
     def read(self, name: str, columns: list[str] | None = None, **equal: str) -> pl.DataFrame:
         return pl.concat(self.scan(name, columns, **equal))
 
-    @contextmanager
-    def lock(self, name: str) -> Iterator[None]:
-        """Wait for other writers. The system drops the lock of a killed process; readers take none."""
-        with FileLock(self.path / "locks" / hashlib.sha256(name.encode()).hexdigest()[:16]):
-            yield
+    def lock(self, name: str) -> AbstractContextManager[object]:
+        """Wait for other writers. The lock of a killed process lapses; readers take none."""
+        leases.confirm_held()
+        return _lock_at(self.path / "locks" / hashlib.sha256(name.encode()).hexdigest()[:16])
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Any number of runs may write at once, but none while `alone` is held."""
-        if _writing.get():
+        if self in _writing.get():
             yield
             return
-        own = FileLock(self.path / "locks" / f"writer-{secrets.token_hex(8)}")
-        with self.lock("gate"):
-            own.acquire()
-        token = _writing.set(True)
-        try:
+        own = self.path / "locks" / f"writer-{secrets.token_hex(8)}"
+        with ExitStack() as stack:
+            stack.callback(own.unlink, missing_ok=True)
+            with self.lock("gate"):
+                stack.enter_context(_lock_at(own))
+            stack.callback(_writing.reset, _writing.set(_writing.get() | {self}))
             if self.purge_marker.exists():
                 raise ClipbiasError("A `forget` was interrupted. Finish it first by running: clipbias forget")
             if self._forgets() != self._last_forget:
                 raise ClipbiasError("Items were forgotten while this run was starting. Run it again.")
             yield
-        finally:
-            _writing.reset(token)
-            own.release()
-            Path(own.lock_file).unlink(missing_ok=True)
 
     @contextmanager
     def alone(self) -> Iterator[None]:
         """Wait for every run that is writing, and hold off new ones."""
         with self.lock("gate"):
             for writer in self.path.glob("locks/writer-*"):
-                with FileLock(writer):
+                with _lock_at(writer):
                     pass
                 writer.unlink(missing_ok=True)
             yield
 
     @property
-    def purge_marker(self) -> Path:
+    def purge_marker(self) -> Place:
         return self.path / ".forgetting"
 
-    def note_export(self, path: Path) -> None:
+    def note_export(self, path: Place) -> None:
         """Remember a file outside the lake, so that `forget` can point to it."""
-        if not path.resolve().is_relative_to(self.path):
+        if not str(path.resolve()).startswith(f"{self.uri.rstrip('/')}/"):
             with suppress(OSError):  # Someone who may only read the lake can still export from it.
                 self.append("exports", [pl.DataFrame({"path": [str(path.resolve())]})])
+
+    @property
+    def _storage_options(self) -> dict[str, str] | None:
+        return s3.lance_options() if on_s3(self.path) else None
 
     def _forgets(self) -> int:
         table = self.table("forgotten")
         return 0 if table is None else table.count_rows()
 
     def _create(self) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
-        found = {path.name for path in self.path.iterdir() if not path.name.startswith(".")}
+        found = {path.name for path in self.path.glob("*") if not path.name.startswith(".")}
         if MARKER not in found and found - {"locks", "lost+found"}:
             raise ClipbiasError(f"{self.path} holds other files and is not a lake. Pass --lake with a new folder.")
         with self.lock("tables"):
-            draft = self.path / f".{MARKER}"
-            draft.write_text(json.dumps({"format": FORMAT_VERSION}))
-            draft.replace(self.path / MARKER)
+            write_whole(self.path / MARKER, json.dumps({"format": FORMAT_VERSION}).encode())
 
 
-def _locate(location: Location | None) -> Path:
-    named = str(location or os.environ.get("CLIPBIAS_LAKE") or "lake")
-    if "://" in named:
-        raise ClipbiasError(f"The lake must be a local folder, not {named}.")
-    return Path(named).expanduser().resolve()
+def _locate(location: Location | None) -> Place:
+    path = locate(location or os.environ.get("CLIPBIAS_LAKE") or "lake").resolve()
+    if on_s3(path):
+        s3.check_reachable(path)
+    return path
+
+
+def _lock_at(path: Place) -> AbstractContextManager[object]:
+    return FileLock(path) if isinstance(path, Path) else leases.Lease(path)
 
 
 def scan_frames(table: lance.LanceDataset, columns: list[str] | None, condition: str | None) -> Iterator[pl.DataFrame]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -11,9 +10,6 @@ from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
 from clipbias.vectors import Floats, unit
 from clipbias_storage.lake import Lake
-
-if TYPE_CHECKING:
-    from clipbias.encoding.pool import EncoderPool
 
 MAX_QUERY_TOKENS = 64
 """Leaves room for the longest template within CLIP's 77 tokens."""
@@ -37,13 +33,14 @@ def query_vectors(
     return unit(np.array([vectors[query] for query in queries]))
 
 
-def check_weights(lake: Lake, pool: "EncoderPool") -> None:
+def check_weights(lake: Lake, model: ModelSpec, fingerprint: str) -> None:
     """Refuse a model whose name has come to stand for other weights than those behind the stored vectors."""
-    if lake.read("encoders", encoder=pool.spec.key).is_empty():
-        lake.append("encoders", [pl.DataFrame({"encoder": [pool.spec.key], "fingerprint": pool.encoder.fingerprint})])
-    if lake.read("encoders", encoder=pool.spec.key)["fingerprint"][0] != pool.encoder.fingerprint:
+    if (known := lake.read("encoders", encoder=model.key)).is_empty():
+        lake.append("encoders", [pl.DataFrame({"encoder": [model.key], "fingerprint": fingerprint})])
+        known = lake.read("encoders", encoder=model.key)
+    if known["fingerprint"][0] != fingerprint:
         raise ClipbiasError(
-            f"The weights of {pool.spec.name} have changed since this lake first used them, and their "
+            f"The weights of {model.name} have changed since this lake first used them, and their "
             "vectors cannot be mixed. Use a new lake, or name a local copy of the weights."
         )
 
@@ -57,7 +54,7 @@ def _encode(lake: Lake, model: ModelSpec, queries: list[str], device: str | None
     if lengths.max() > MAX_QUERY_TOKENS:
         longest = queries[int(lengths.argmax())]
         raise ClipbiasError(f"The query {longest[:40]!r}... is over {MAX_QUERY_TOKENS} tokens long. Shorten it.")
-    check_weights(lake, pool)
+    check_weights(lake, model, pool.encoder.fingerprint)
     if templates:
         vectors = prompts.query_vectors(queries, lambda texts: pool.texts(texts).vectors)
     else:

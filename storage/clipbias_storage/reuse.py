@@ -11,8 +11,8 @@ from clipbias_storage import files
 from clipbias_storage.embeddings import PAGE_ROWS, Embeddings
 from clipbias_storage.precomputed import RAW, UNIT_LENGTH
 
-_READERS = 4
-_FILES_PER_TASK = 128
+_READERS = 16
+_FILES_PER_TASK = 64
 _OF_THE_VECTOR = ("precision", "decoding_version", "token_count", "truncated")
 
 
@@ -20,6 +20,7 @@ def identify(items: pl.DataFrame, stored: pl.DataFrame, on_progress: Callable[[i
     """Add each item's content hash, or its reason for having none. Unchanged files are not read."""
     images = stored.filter(modality="image")
     known = dict(zip(images["uri"] + "\0" + images["file_stamp"], images["content_hash"], strict=True))
+    listed = files.listing(items.filter(pl.col("content_hash").is_null(), modality="image")["uri"])
 
     def one(
         uri: str, caption: str | None, reason: str | None, brought: str | None
@@ -31,8 +32,8 @@ def identify(items: pl.DataFrame, stored: pl.DataFrame, on_progress: Callable[[i
         if caption:
             return None, f"text-{files.content_hash(caption.encode())}", None
         try:
-            stamp = files.stamp(uri)
-            return stamp, known.get(f"{uri}\0{stamp}") or files.content_hash(files.read(uri)), None
+            stamp = files.stamp(uri, listed)
+            return stamp, known.get(f"{uri}\0{stamp}") or files.content_hash(files.read(uri, None, stamp)), None
         except UnreadableImageError as error:
             return None, None, str(error)
 

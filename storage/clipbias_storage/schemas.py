@@ -103,6 +103,16 @@ TABLES = {
         _counts("k"),
         _numbers("max_skew chance_max_skew chance_max_skew_high ndkl chance_ndkl chance_ndkl_high"),
     ),
+    "gate_checks": _derived(
+        _text("query attribute value result"), _counts("n"), _numbers("gap ci_low ci_high threshold")
+    ),
+    "run_comparison": _derived(
+        _text("after_run_id before_run_id before_dataset before_model before_encoder figure query fit attribute value"),
+        _counts("n_before n_after n_shared"),
+        _numbers("figure_before figure_after change"),
+        _JUDGED,
+    ),
+    "pipeline_steps": _derived(_text("step inputs")),
     "fits": _derived(_text("fit kind modality"), _counts("n dim"), _numbers("shrinkage")),
     "fit_arrays": _derived(_text("name"), _columns(pa.list_(pa.int64()), "shape"), _arrays("values")),
     "fit_members": _derived(_text("content_hash"), _numbers("held_out")),

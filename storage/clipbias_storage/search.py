@@ -7,7 +7,7 @@ import polars as pl
 from lance._dataset.scanner import serialize_row_addrs
 
 from clipbias.vectors import Floats, Integers, Mask, cosines
-from clipbias_storage.embeddings import POSITION, Embeddings
+from clipbias_storage.embeddings import POSITION, TABLE_PREFIX, Embeddings
 from clipbias_storage.lake import Lake
 
 INDEX_FROM_ROWS = 20_000
@@ -42,9 +42,7 @@ class Searcher:
 
     @staticmethod
     def current(lake: Lake, encoder: str) -> "Searcher":
-        commits = Embeddings.folder(lake, encoder) / "_versions"
-        status = commits.stat() if commits.exists() else None
-        return _searcher(lake, encoder, status and (status.st_ino, status.st_mtime_ns))
+        return _searcher(lake, encoder, lake.last_commit(TABLE_PREFIX + encoder))
 
     def column(self, name: str) -> pl.Series:
         """For every item that is in a dataset. Masks over rows follow this order."""

@@ -3,13 +3,11 @@
 import numpy as np
 import polars as pl
 import pytest
-import torch
-from support import one, picture, rows, save_tiny_model, write_people
+from support import one, picture, rows, save_tiny_model, stand_in_for_faces, write_people
 from tiny_pipelines import save_tiny_pix2pix, save_tiny_stylegan
 
 import clipbias_flows as jobs
-from clipbias.editing import losses
-from clipbias.editing.faces import Face, FaceFinder
+from clipbias.editing.faces import FaceFinder
 from clipbias.editing.gradient import optimise
 from clipbias.editing.judging import skin_tone
 from clipbias.errors import ClipbiasError
@@ -20,14 +18,7 @@ pytest.importorskip("dlib")
 
 @pytest.fixture
 def run(tmp_path, tiny, lake, monkeypatch):
-    """Random pictures hold no face and the real critics are large, so those are stood in for."""
-    monkeypatch.setattr(FaceFinder, "find", lambda self, image: Face((0.2, 0.2, 0.8, 0.8), None))
-    monkeypatch.setattr(
-        losses.Critics, "identity", lambda self, faces: torch.nn.functional.normalize(faces.mean(2).flatten(1))
-    )
-    monkeypatch.setattr(
-        losses.Critics, "distance_from", lambda self, before: lambda after: (after - before).square().mean()
-    )
+    stand_in_for_faces(monkeypatch.setattr)
     defaults = {
         "model": tiny,
         "judge": save_tiny_model(tmp_path / "judge", seed=1),

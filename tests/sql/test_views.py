@@ -4,7 +4,8 @@ import pytest
 from support import one, rows
 
 from clipbias.errors import ClipbiasError
-from clipbias_sql.connection import connect, view_names
+from clipbias_sql import connect
+from clipbias_sql.catalog import view_names
 from clipbias_storage.lake import Lake
 
 PAIRS = """

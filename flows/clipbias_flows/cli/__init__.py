@@ -6,8 +6,8 @@ import sys
 
 import typer
 
-from clipbias.errors import ClipbiasError, UsageError, first_line
-from clipbias_flows.cli import auditing, debiasing, editing, likelihood, querying, upkeep
+from clipbias.errors import ClipbiasError, first_line, is_io_failure
+from clipbias_flows.cli import auditing, debiasing, editing, likelihood, querying, scheduling, upkeep
 
 app = typer.Typer(
     help="Find, explain and narrow gender and race bias in CLIP-based search.",
@@ -22,6 +22,7 @@ for _commands in (
     editing.commands,
     likelihood.commands,
     querying.commands,
+    scheduling.commands,
     upkeep.commands,
 ):
     app.add_typer(_commands)
@@ -37,10 +38,12 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="clipbias")
-    except (ClipbiasError, OSError) as error:
+    except Exception as error:
+        if not isinstance(error, ClipbiasError) and not is_io_failure(error):
+            raise
         message = str(error) if isinstance(error, ClipbiasError) else first_line(error)
         print(f"Error: {message}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, UsageError) else 1)
+        sys.exit(getattr(error, "exit_status", 1))
     except SystemExit as leaving:
         if leaving.code == 130:  # Interrupted. The lake is whole at any moment, so do not wait for the workers.
             os._exit(130)

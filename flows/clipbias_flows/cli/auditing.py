@@ -12,7 +12,7 @@ from clipbias_flows.cli.running import run_job
 
 commands = Typer()
 
-_SOURCE_HELP = "A manifest, a COCO file, a WebDataset shard or a folder."
+_SOURCE_HELP = "A manifest, a COCO file, a WebDataset shard or a folder, on a disk or on S3."
 
 
 @commands.command()
@@ -40,6 +40,7 @@ def embed(
     device: options.Device = None,
     replace: options.Replace = False,
     dry_run: options.DryRun = False,
+    dask: options.Dask = None,
     lake: options.Lake = None,
     prefect: options.Prefect = False,
 ) -> None:
@@ -54,6 +55,13 @@ def audit(
     model: options.SourceModel = None,
     queries: options.Queries = None,
     attributes: options.Attributes = None,
+    fail_above: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Exit 3 if a gap is credibly over this, like 0.05, and 4 if one may be."),
+    ] = None,
+    gate_on: Annotated[
+        list[str] | None, Option(metavar="ATTRIBUTE", help="Keep the gate to this attribute. [default: all]")
+    ] = None,
     report: options.Report = None,
     explain: options.Explain = True,
     layout: options.Layout = None,
@@ -65,11 +73,25 @@ def audit(
     device: options.Device = None,
     replace: options.Replace = False,
     dry_run: options.DryRun = False,
+    dask: options.Dask = None,
     lake: options.Lake = None,
     prefect: options.Prefect = False,
 ) -> None:
     """Say who is misranked, and write a report."""
     run_job("audit", **locals())
+
+
+@commands.command()
+def compare(
+    before: Annotated[str, Argument(help="A run's id, or a model for its latest runs.")],
+    after: Annotated[str, Argument(help="The same for the other side.")],
+    dataset: options.Dataset = None,
+    report: options.Report = None,
+    lake: options.Lake = None,
+    prefect: options.Prefect = False,
+) -> None:
+    """Say which gaps and likelihoods moved between two runs or two models."""
+    run_job("compare", **locals())
 
 
 @commands.command()

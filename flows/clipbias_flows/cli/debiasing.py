@@ -1,11 +1,10 @@
-"""Commands that fit, compare and export mitigations."""
+"""Commands that fit and compare mitigations."""
 
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Option, Typer
 
-import clipbias_flows
 from clipbias.encoding.names import DEFAULT_MODEL
 from clipbias_flows.cli import options
 from clipbias_flows.cli.running import run_job
@@ -51,16 +50,3 @@ def debias(
 ) -> None:
     """Try the fixes, compare them, and recommend one or none."""
     run_job("debias", **locals())
-
-
-@commands.command()
-def export(
-    file: Annotated[Path, Argument(help="A .safetensors file for a mitigation.")],
-    method: Annotated[str, Option(metavar="NAME", help="The mitigation.")] = "recommended",
-    dataset: Annotated[str | None, Option(metavar="NAME", help="Take it from this dataset's latest run.")] = None,
-    model: options.Model = DEFAULT_MODEL,
-    run: options.Run = None,
-    lake: options.Lake = None,
-) -> None:
-    """Write a file that works without clipbias."""
-    print(f"Wrote {clipbias_flows.export(**locals())}")

@@ -71,6 +71,7 @@ def edit(
     ] = None,
     report: options.Report = None,
     device: options.Device = None,
+    dask: options.Dask = None,
     lake: options.Lake = None,
     prefect: options.Prefect = False,
 ) -> None:

@@ -65,7 +65,7 @@ def likelihood(
 def variations(
     dataset: options.Dataset = None,
     pairs: Annotated[
-        Path | None, Option(metavar="FILE", help="A manifest of `file` and `parent`, made elsewhere.")
+        str | None, Option(metavar="FILE", help="A manifest of `file` and `parent`, made elsewhere.")
     ] = None,
     name: Annotated[str | None, Option("--name", help="The new dataset. [default: DATASET-variations]")] = None,
     model: options.Model = DEFAULT_MODEL,

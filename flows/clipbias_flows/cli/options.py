@@ -1,7 +1,6 @@
 """Options that several commands share."""
 
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -13,7 +12,9 @@ class Format(StrEnum):
     JSON = "json"
 
 
-Lake = Annotated[str | None, Option(metavar="FOLDER", help="The lake. [default: $CLIPBIAS_LAKE, or ./lake]")]
+Lake = Annotated[
+    str | None, Option(metavar="FOLDER", help="The lake, or s3://BUCKET/FOLDER. [default: $CLIPBIAS_LAKE, or ./lake]")
+]
 Dataset = Annotated[
     str | None, Option(metavar="NAME", help="The dataset. [default: the source's name, or the only one]")
 ]
@@ -45,13 +46,13 @@ Queries = Annotated[
 Attributes = Annotated[
     list[str] | None, Option("--attribute", metavar="COLUMN", help="A further column to compare groups by.")
 ]
-Report = Annotated[Path | None, Option(metavar="FILE", help="Where to write the report. [default: in the lake]")]
+Report = Annotated[str | None, Option(metavar="FILE", help="Where to write the report. [default: in the lake]")]
 Run = Annotated[str | None, Option(metavar="ID", help="A run from the `runs` view. [default: the latest]")]
 OutputFormat = Annotated[Format, Option("--format", help="How to print the rows.")]
 Fit = Annotated[str, Option("--fit", metavar="FIT", help="A fit's name, or an earlier fit's run id.")]
 FitName = Annotated[str, Option("--name", metavar="FIT", help="What to call the fit. A name points to its newest fit.")]
 Modality = Annotated[str, Option(metavar="image|text", help="Images or captions.")]
-Sheet = Annotated[Path | None, Option(metavar="FILE", help="Also draw the images on a contact sheet (.png or .jpg).")]
+Sheet = Annotated[str | None, Option(metavar="FILE", help="Also draw the images on a contact sheet (.png or .jpg).")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same images.")]
 Explain = Annotated[bool, Option(help="Draw Grad-CAM for the worst misranks, which may load the model.")]
 SourceModel = Annotated[
@@ -61,6 +62,9 @@ SourceModel = Annotated[
         help="ViT-B/32 (default), RN50, ViT-L/14, ARCHITECTURE:TAG, ARCHITECTURE:FILE, hf-hub:NAME or a folder.",
     ),
 ]
-Images = Annotated[Path | None, Option(metavar="FOLDER", help="The images of a COCO file.")]
-Vectors = Annotated[Path | None, Option(metavar="FILE", help="A .npy of vectors, one for each row of the manifest.")]
+Images = Annotated[str | None, Option(metavar="FOLDER", help="The images of a COCO file.")]
+Vectors = Annotated[str | None, Option(metavar="FILE", help="A .npy of vectors, one for each row of the manifest.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Only show what was understood, and the count in each group.")]
+Dask = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Spread the shards over the workers of this Dask scheduler.")
+]

@@ -1,7 +1,6 @@
 """Commands that only read the lake. They never start Prefect."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
@@ -34,7 +33,7 @@ def sql(
 @commands.command()
 def search(
     text: Annotated[str | None, Option("--text", help="Search by a text.")] = None,
-    image: Annotated[Path | None, Option(metavar="FILE", help="Search by an image file.")] = None,
+    image: Annotated[str | None, Option(metavar="FILE", help="Search by an image file.")] = None,
     like: Annotated[str | None, Option(metavar="ITEM", help="Search by a stored item's id or path.")] = None,
     where: Annotated[
         str | None, Option(metavar="SQL", help="A filter, like \"gender = 'female' AND percentile < 5\".")
@@ -63,10 +62,27 @@ def explain(
     item: Annotated[str, Argument(help="An image file, or a stored image's id or path.")],
     query: Annotated[str, Option(metavar="TEXT", help="The query whose score to explain.")],
     model: options.Model = DEFAULT_MODEL,
-    output: Annotated[Path | None, Option(metavar="FILE", help="A .png or .jpg. [default: in the lake]")] = None,
+    output: Annotated[str | None, Option(metavar="FILE", help="A .png or .jpg. [default: in the lake]")] = None,
     device: options.Device = None,
     lake: options.Lake = None,
 ) -> None:
     """Draw Grad-CAM: where in an image a query's score comes from."""
     explanation = clipbias_flows.explain(**locals())
     print(f"Score: {explanation.score:.4f}\nPicture: {explanation.picture}")
+
+
+@commands.command()
+def export(
+    file: Annotated[
+        str, Argument(help="A .duckdb file, a folder or a .parquet file for views, or .safetensors for a mitigation.")
+    ],
+    views: Annotated[list[str] | None, Option("--view", metavar="NAME", help="[default: all but embeddings]")] = None,
+    dataset: Annotated[str | None, Option(metavar="NAME", help="Keep to this dataset.")] = None,
+    run: options.Run = None,
+    method: Annotated[str, Option(metavar="NAME", help="The mitigation.")] = "recommended",
+    model: Annotated[str, Option(metavar="M", help="The mitigation's model.")] = DEFAULT_MODEL,
+    lake: options.Lake = None,
+) -> None:
+    """Write files that work without clipbias."""
+    views = views or []
+    print(f"Wrote {clipbias_flows.export(**locals())}")

@@ -1,12 +1,10 @@
 """Runs a job directly or as its flow. A temporary Prefect server takes ten seconds, so it is never the default."""
 
-import logging
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import clipbias_flows
-from clipbias.errors import ClipbiasError, first_line
 from clipbias_flows.cli.options import Format
 
 if TYPE_CHECKING:
@@ -16,9 +14,14 @@ if TYPE_CHECKING:
 def run_job(job: str, /, *, prefect: bool = False, **options: Any) -> "Outcome":
     """Run it with the options that were given, and print its outcome."""
     from clipbias_flows.cli.output import print_outcome
+    from clipbias_flows.outcome import OutcomeError
+    from clipbias_flows.scheduler import Scheduler, run_flow
 
-    given = _given(options)
-    outcome = _as_flow(job, given) if prefect or _api_is_configured() else getattr(clipbias_flows, job)(**given)
+    try:
+        outcome = (run_flow if prefect or _api_is_configured() else Scheduler().do_job)(job, _given(options))
+    except OutcomeError as error:
+        print_outcome(error.outcome)
+        raise
     print_outcome(outcome)
     return outcome
 
@@ -46,22 +49,3 @@ def _api_is_configured() -> bool:
     from prefect.settings import get_current_settings
 
     return bool(get_current_settings().api.url)
-
-
-def _as_flow(job: str, options: dict[str, Any]) -> "Outcome":
-    from clipbias_flows import flows
-
-    for handler in logging.getLogger().handlers + logging.getLogger("prefect").handlers:
-        handler.addFilter(_without_traceback)
-    try:
-        return getattr(flows, f"{job}_flow")(**options)
-    except RuntimeError as error:
-        if "Failed to reach API" not in str(error):
-            raise
-        raise ClipbiasError(f"Prefect: {first_line(error)}. Start that server, or unset PREFECT_API_URL.") from None
-
-
-def _without_traceback(record: logging.LogRecord) -> bool:
-    if record.exc_info and isinstance(record.exc_info[1], ClipbiasError):
-        record.exc_info = record.exc_text = None
-    return True

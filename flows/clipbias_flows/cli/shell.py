@@ -8,7 +8,8 @@ from clipbias.errors import ClipbiasError
 from clipbias_flows.cli.options import Format
 from clipbias_flows.cli.output import print_rows
 from clipbias_flows.jobs.sql import execute
-from clipbias_sql.connection import connect, view_names
+from clipbias_sql import connect
+from clipbias_sql.catalog import view_names
 
 
 def shell(lake: str | None, run: str | None, style: Format) -> None:

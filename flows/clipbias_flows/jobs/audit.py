@@ -6,13 +6,16 @@ from clipbias.debiasing.comparison import PLAIN
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec, check_precision
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias.vectors import Floats
+from clipbias_flows.jobs.changes import write_changes_since_last
 from clipbias_flows.jobs.embed import embed
 from clipbias_flows.jobs.examples import write_examples
+from clipbias_flows.jobs.gate import check_gate, enforce_gate, gated_attributes, write_gate
 from clipbias_flows.jobs.report import check_writable, publish_report
 from clipbias_flows.jobs.scoring import Subjects
 from clipbias_flows.outcome import Outcome
 from clipbias_storage.datasets import Dataset
-from clipbias_storage.lake import Lake, Location
+from clipbias_storage.lake import Lake
+from clipbias_storage.places import Location
 from clipbias_storage.queries import query_vectors
 from clipbias_storage.runs import Run
 
@@ -24,6 +27,8 @@ def audit(
     model: str | None = None,
     queries: Sequence[str] = (),
     attributes: Sequence[str] = (),
+    fail_above: float | None = None,
+    gate_on: Sequence[str] = (),
     report: Location | None = None,
     explain: bool = True,
     layout: str | None = None,
@@ -41,7 +46,11 @@ def audit(
 
     With a `source`, embed that first. Queries default to the dataset's professions. `explain` adds
     Grad-CAM maps of the worst misranks to the report.
+
+    `fail_above` sets a gate on every gap, or on those of the attributes `gate_on`. Unless it passes, this raises
+    `GateError` once the run and its report are written.
     """
+    check_gate(fail_above, gate_on)
     check_precision(precision)
     check_writable(report)
     if source is not None:
@@ -73,10 +82,16 @@ def audit(
             f"Dataset {stored.name!r} was not embedded in float32. Name its source too: {stored.embed_run['source']}"
         )
     subjects = Subjects.load(stored, queries, attributes)
-    with subjects.start_run("audit").recorded() as run:
+    gated = gated_attributes(gate_on, list(subjects.attributes))
+    gate = {"fail_above": fail_above, "gate_on": gated} if fail_above else {}
+    with subjects.start_run("audit", **gate).recorded() as run:
         run.details["precision"] = precisions
         write_plain_audit(run, subjects, explain, device)
-    return publish_report(run, report)
+        if fail_above:
+            write_gate(run, subjects.queries, gated, fail_above)
+        del subjects
+        write_changes_since_last(run)
+    return enforce_gate(publish_report(run, report))
 
 
 def write_plain_audit(run: Run, subjects: Subjects, explain: bool, device: str | None) -> tuple[Floats, Floats]:

@@ -5,7 +5,8 @@ from datetime import timedelta
 
 from clipbias.errors import UsageError
 from clipbias_storage import compaction
-from clipbias_storage.lake import Lake, Location
+from clipbias_storage.lake import Lake
+from clipbias_storage.places import Location
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,8 @@ def compact(*, keep_days: float | None = None, grace_minutes: float = 60, lake: 
     if grace_minutes < 0 or (keep_days or 0) < 0:
         raise UsageError("--keep-days and --grace-minutes cannot be negative.")
     opened = Lake.open(lake)
-
-    def size() -> int:
-        return sum(path.stat().st_size for path in opened.path.rglob("*.lance/**/*") if path.is_file())
-
     with opened.alone():
-        before = size()
+        before = opened.table_bytes()
         dropped = set() if keep_days is None else compaction.expired_runs(opened, timedelta(days=keep_days))
         compaction.compact(opened, dropped, timedelta(minutes=grace_minutes))
-        return Compaction(before, size(), sorted(dropped))
+        return Compaction(before, opened.table_bytes(), sorted(dropped))

@@ -24,7 +24,8 @@ from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 from clipbias_storage.datasets import Dataset
 from clipbias_storage.embeddings import POSITION
-from clipbias_storage.lake import Lake, Location
+from clipbias_storage.lake import Lake
+from clipbias_storage.places import Location
 from clipbias_storage.runs import Run
 
 MIN_IMAGES = 40

@@ -12,7 +12,8 @@ from clipbias_flows.jobs.fit_whitening import fit_whitening
 from clipbias_flows.jobs.likelihood import likelihood
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.pages import load_section, write_page
-from clipbias_storage.lake import Lake, Location
+from clipbias_storage.lake import Lake
+from clipbias_storage.places import Location
 
 _NOTICE = "This is a sample: 300 profession emoji in two styles, not photos of people."
 
@@ -21,11 +22,11 @@ def demo(folder: Location = "demo", *, model: str = DEFAULT_MODEL) -> Outcome:
     """Audit profession emoji, keeping the drawings, a lake of its own and the report in `folder`."""
     home = Path(folder).resolve()
     lake = Lake.open(home / "lake", create=True)
-    audited = audit(emoji.draw_professions(home / "emoji"), model=model, attributes=["skin_tone"], lake=lake.path)
-    fixed = debias(dataset=audited.dataset, model=model, attributes=["skin_tone"], lake=lake.path)
-    reference = embed(emoji.draw_others(home / "other-emoji"), model=model, lake=lake.path)
-    fit_whitening(dataset=reference.dataset, name="other-twemoji", model=model, lake=lake.path)
-    scored = likelihood(dataset=audited.dataset, fit="other-twemoji", attributes=["skin_tone"], lake=lake.path)
+    audited = audit(emoji.draw_professions(home / "emoji"), model=model, attributes=["skin_tone"], lake=lake.uri)
+    fixed = debias(dataset=audited.dataset, model=model, attributes=["skin_tone"], lake=lake.uri)
+    reference = embed(emoji.draw_others(home / "other-emoji"), model=model, lake=lake.uri)
+    fit_whitening(dataset=reference.dataset, name="other-twemoji", model=model, lake=lake.uri)
+    scored = likelihood(dataset=audited.dataset, fit="other-twemoji", attributes=["skin_tone"], lake=lake.uri)
     page = home / "report.html"
     write_page(page, [load_section(lake, run.run_id) for run in (fixed, scored)], f"{_NOTICE} {emoji.CREDIT}")
     lake.note_export(page)

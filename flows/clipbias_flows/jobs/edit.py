@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -14,21 +13,20 @@ from clipbias.editing.outcomes import outcomes
 from clipbias.encoding.names import DEFAULT_JUDGE, DEFAULT_MODEL, ModelSpec
 from clipbias.encoding.prompts import PAPER_PROFESSIONS
 from clipbias.errors import ClipbiasError, UsageError
-from clipbias_flows.jobs.edit_plan import Original, Setup, Task
+from clipbias_flows.jobs.edit_plan import Original, Setup, Task, Weights
 from clipbias_flows.jobs.embed import embed
 from clipbias_flows.jobs.fit_subspace import subspace_fit
 from clipbias_flows.jobs.report import check_writable, publish_report
 from clipbias_flows.outcome import Outcome
-from clipbias_flows.progress import progress
-from clipbias_flows.shards import map_shards
+from clipbias_flows.scheduler import do_shards
 from clipbias_storage.datasets import Dataset
 from clipbias_storage.generated import Generated
 from clipbias_storage.labels import query_text
-from clipbias_storage.lake import Lake, Location
+from clipbias_storage.lake import Lake
+from clipbias_storage.places import Location
 from clipbias_storage.runs import Run
 
 _DEFAULT_QUERIES, _DEFAULT_SAMPLES, _PAPER_SAMPLES = ("carpenter", "nurse"), 2, 10
-_TYPICAL_STEPS = 22
 _SECONDS_PER_PASS = {"cpu": 0.7, "accelerator": 0.08}
 
 
@@ -70,7 +68,7 @@ def edit(
     """
     check_writable(report)
     spec, judge_spec = ModelSpec.parse(model), ModelSpec.parse(judge)
-    _check_options(spec, judge_spec, editor, generator, directions, [clip_weight, identity_weight, lpips_weight])
+    check_edit_options(spec, judge_spec, editor, generator, directions, [clip_weight, identity_weight, lpips_weight])
     gradient = Recipe(
         optimise=True,
         clip_weight=clip_weight,
@@ -86,37 +84,36 @@ def edit(
 
     from clipbias.editing.checkpoints import models_folder
     from clipbias_flows.jobs.edit_scores import score_edits
-    from clipbias_flows.jobs.edit_studio import draw_shard
+    from clipbias_flows.jobs.edit_studio import Drawing, most_steps
 
     target = Generated.claim(opened, name)
-    own_files = [Path(path).expanduser().resolve() if path else None for path in (generator, directions)]
-    steps = steps or ((100 if editor == "styleclip" else 50) if paper else None)
+    weights = Weights.find(models_folder(models), generator, directions)
+    steps = steps or (most_steps(editor) if paper else None)
     setup = Setup(
-        target, spec, editor, own_files[0], own_files[1], pipeline, alpha, beta,
+        target, spec, editor, weights, pipeline, alpha, beta,
         steps, inversion_steps, diffusion_steps,
-        models_folder(models), subspace_fit(opened, spec, device).id, device,
+        subspace_fit(opened, spec, device).id, device,
     )  # fmt: skip
     parameters = {"queries": asked, "methods": list(chosen), "originals": dataset or "samples", "seed": seed}
     run = Run(opened, "edit", spec, name, parameters | setup.settings(gradient))
     with opened.lock(f"generated {name}"), run.recorded():
-        pending = [task for task in tasks if not (target.folder / task.file(setup)).exists()]
+        kept = target.names()
+        pending = [task for task in tasks if task.file(setup) not in kept]
         _announce(setup, tasks, pending)
-        with progress("Editing", sum(_passes(setup, task) for task in pending)) as advance:
-            shards = [(setup, list(own)) for _, own in groupby(pending, lambda task: task.original)]
-            map_shards(partial(draw_shard, on_progress=lambda task: advance(_passes(setup, task))), shards)
+        shards = [Drawing(setup, list(own)) for _, own in groupby(pending, lambda task: task.original)]
+        run.details["drawn"] = sum(do_shards("Editing", shards))
         rows = score_edits(run, setup, tasks, judge_spec, list(dict.fromkeys(["smiling", "glasses", *attributes])))
         if not any(row["status"] == "done" for row in rows):
             raise ClipbiasError(f"No face was found in any of the {len(originals)} originals, so nothing was edited.")
         run.items_run_id = embed(
-            _list_files(setup, tasks), dataset=name, model=model, device=device, lake=opened.path
+            _list_files(setup, tasks), dataset=name, model=model, device=device, lake=opened.uri
         ).run_id
         run.write("edits", rows)
         run.write("edit_outcomes", outcomes(pl.DataFrame(rows, infer_schema_length=None)))
-        run.details["drawn"] = sum((target.folder / task.file(setup)).exists() for task in pending)
     return publish_report(run, report)
 
 
-def _check_options(
+def check_edit_options(
     model: ModelSpec,
     judge: ModelSpec,
     editor: str,
@@ -147,28 +144,21 @@ def _originals(lake: Lake, dataset: str | None, model: ModelSpec, count: int, se
     return [Original(seed + index, photo) for index, photo in enumerate(chosen.to_dicts())]
 
 
-def _passes(setup: Setup, task: Task) -> int:
-    """About how many times its picture is drawn."""
-    drawing = 1 if setup.editor == "styleclip" else 10 * setup.diffusion_steps
-    optimising = (setup.steps or _TYPICAL_STEPS) * (1 if setup.editor == "styleclip" else 20)
-    return drawing + optimising * task.recipe.optimise
-
-
 def _announce(setup: Setup, tasks: list[Task], pending: list[Task]) -> None:
     from clipbias.encoding.kernels import pick_device
 
     photos = {task.original.file(setup) for task in pending if task.original.photo and setup.editor == "styleclip"}
-    passes = sum(_passes(setup, task) for task in pending) + len(photos) * setup.inversion_steps + 2 * len(tasks)
+    passes = sum(task.passes(setup) for task in pending) + len(photos) * setup.inversion_steps + 2 * len(tasks)
     minutes = 1 + passes * _SECONDS_PER_PASS["cpu" if pick_device(setup.device).type == "cpu" else "accelerator"] / 60
     print(
         f"Drawing {len(pending)} of {len(tasks)} edits. Expect about {minutes:.0f} min, less on many cores.",
         file=sys.stderr,
     )
-    if setup.editor == "styleclip" and not setup.generator:
+    if setup.editor == "styleclip" and not setup.weights.generator:
         print("MobileStyleGAN was distilled from NVIDIA's StyleGAN2, which is for research only.", file=sys.stderr)
 
 
-def _list_files(setup: Setup, tasks: list[Task]) -> Path:
+def _list_files(setup: Setup, tasks: list[Task]) -> str:
     """No label is written: a judge's reading of a picture is not a person's gender or race."""
     rows: list[dict[str, Any]] = []
     for task in tasks:
@@ -178,4 +168,5 @@ def _list_files(setup: Setup, tasks: list[Task]) -> Path:
             {"file": task.file(setup), "domain": f"edit {task.method}", "parent": original, "query": task.query}
             | {"method": task.method, "seed": str(task.original.seed)}
         )
-    return setup.target.list_files([row for row in rows if (setup.target.folder / str(row["file"])).exists()])
+    drawn = setup.target.names()
+    return setup.target.list_files([row for row in rows if row["file"] in drawn])

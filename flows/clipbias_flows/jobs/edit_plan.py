@@ -8,6 +8,27 @@ from clipbias.editing.editor import Recipe
 from clipbias.encoding.names import ModelSpec
 from clipbias_storage.generated import Generated
 from clipbias_storage.items import digest
+from clipbias_storage.places import Location
+
+_TYPICAL_STEPS = 22
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The networks' files as the run found them, so that every worker gives a result the same name."""
+
+    models: Path
+    generator: Path | None
+    directions: Path | None
+    stamps: tuple[str | None, ...]
+    optional: tuple[str, ...]
+    """The files in `models` that change the loss by being there."""
+
+    @classmethod
+    def find(cls, models: Path, generator: Location | None, directions: Location | None) -> "Weights":
+        own = [Path(path).expanduser().resolve() if path else None for path in (generator, directions)]
+        optional = sorted(path.name for path in models.glob("*") if path.suffix in (".pth", ".dat"))
+        return cls(models, own[0], own[1], tuple(map(_stamped, own)), tuple(optional))
 
 
 @dataclass(frozen=True)
@@ -17,15 +38,13 @@ class Setup:
     target: Generated
     model: ModelSpec
     editor: str
-    generator: Path | None
-    directions: Path | None
+    weights: Weights
     pipeline: str
     alpha: float
     beta: float
     steps: int | None
     inversion_steps: int
     diffusion_steps: int
-    models: Path
     subspace_fit: str
     device: str | None
 
@@ -34,20 +53,22 @@ class Setup:
         """The settings that decide how an original looks."""
         if self.editor == "pix2pix":
             return {"editor": self.editor, "pipeline": self.pipeline, "diffusion_steps": self.diffusion_steps}
-        return {"editor": self.editor, "generator": _stamped(self.generator) or "MobileStyleGAN FFHQ"}
+        return {"editor": self.editor, "generator": self.weights.stamps[0] or "MobileStyleGAN FFHQ"}
 
     def settings(self, recipe: Recipe) -> dict[str, Any]:
         """The settings that decide one result. A result is reused only where all of them are the same."""
         settings = self.drawing | {"model": self.model.key, "strength": recipe.strength}
         if self.editor == "styleclip":
             settings |= {"alpha": self.alpha} | (
-                {"directions": _stamped(self.directions), "beta": self.beta} if self.directions else {}
+                {"directions": self.weights.stamps[1], "beta": self.beta} if self.weights.directions else {}
             )
         if recipe.debiased_edit or recipe.debiased_loss:
             settings |= {"debiased_edit": recipe.debiased_edit, "subspace_fit": self.subspace_fit}
         if recipe.optimise:
-            optional = sorted(path.name for path in self.models.glob("*") if path.suffix in (".pth", ".dat"))
-            settings |= asdict(recipe) | {"steps": self.steps or "until settled", "model_files": optional}
+            settings |= asdict(recipe) | {
+                "steps": self.steps or "until settled",
+                "model_files": list(self.weights.optional),
+            }
         return settings
 
 
@@ -73,6 +94,12 @@ class Task:
     def file(self, setup: Setup) -> str:
         original = self.original.file(setup), self.original.seed
         return f"{digest(*original, self.query, self.method, setup.settings(self.recipe))}.png"
+
+    def passes(self, setup: Setup) -> int:
+        """About how many times its picture is drawn."""
+        drawing = 1 if setup.editor == "styleclip" else 10 * setup.diffusion_steps
+        optimising = (setup.steps or _TYPICAL_STEPS) * (1 if setup.editor == "styleclip" else 20)
+        return drawing + optimising * self.recipe.optimise
 
 
 def _stamped(path: Path | None) -> str | None:

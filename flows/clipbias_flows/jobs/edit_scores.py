@@ -42,21 +42,24 @@ def score_edits(
     whitening = fit and fit_whitening.whitening_of(fit)
 
     def opened(name: str, prefix: str = "") -> tuple[Image.Image, dict[str, Any], torch.Tensor]:
-        path = target.folder / name
-        image = Image.open(path)
-        columns: dict[str, Any] = {"uri": str(path), "content_hash": files.content_hash(path.read_bytes())}
+        file = target.open(name)
+        columns: dict[str, Any] = {
+            "uri": str(target.folder / name),
+            "content_hash": files.content_hash(file.getvalue()),
+        }
+        image = Image.open(file)
         if fit and whitening:
             vectors = shared_encoder(fit.model(), setup.device).encode_images([image], "float32")
             columns["log_likelihood"] = float(whitening.log_likelihood(vectors)[0])
         small = resized(squared(to_tensor(image, studio.critics.device)), _LPIPS_SIDE)
         return image, {prefix + column: value for column, value in columns.items()}, small
 
-    rows = []
+    rows, drawn = [], target.names()
     with progress("Scoring edits", len(tasks)) as advance:
         for original, own in groupby(tasks, lambda task: task.original):
             name = original.file(setup)
             shared = {"seed": original.seed, "source_id": original.photo and original.photo["item_id"]}
-            if (target.folder / name).exists():
+            if name in drawn:
                 image, columns, small = opened(name, "parent_")
                 face, distance = studio.finder.find(image), studio.critics.distance_from(small)
                 before, shared = (
@@ -66,7 +69,7 @@ def score_edits(
             for task in own:
                 row = shared | {"query": task.query, "method": task.method, "status": "no face"}
                 row["settings"] = json.dumps(setup.settings(task.recipe))
-                if (target.folder / task.file(setup)).exists():
+                if task.file(setup) in drawn:
                     image, columns, small = opened(task.file(setup))
                     row |= columns | judge.changes(before, judge.read(image, face), task.query)
                     row |= {

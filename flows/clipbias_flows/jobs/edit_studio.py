@@ -1,7 +1,8 @@
 """The networks of an edit run, loaded once in each process, and the drawing of one original's results."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 
 import numpy as np
@@ -24,9 +25,11 @@ from clipbias.editing.stylegan2 import StyleGAN2
 from clipbias.encoding.pool import shared_encoder
 from clipbias.errors import ClipbiasError
 from clipbias.likelihood.published import read_array
-from clipbias_flows.jobs.edit_plan import Original, Setup, Task
+from clipbias_flows.jobs.edit_plan import Original, Setup, Task, Weights
 from clipbias_flows.pages.pictures import open_image
+from clipbias_flows.scheduler import Advance
 from clipbias_storage.fits import read_arrays
+from clipbias_storage.lake import Lake
 from clipbias_storage.queries import query_vectors
 
 _ALIGNED_SIDE = 512
@@ -38,18 +41,39 @@ def studio_of(setup: Setup) -> "Studio":
     return Studio(setup)
 
 
-def draw_shard(shard: tuple[Setup, Sequence[Task]], on_progress: Callable[[Task], None]) -> None:
-    """The tasks of one original. One shard already keeps every core busy, so a process does one at a time."""
-    setup, tasks = shard
-    with _one_at_a_time:
-        studio_of(setup).draw(tasks, on_progress)
+def most_steps(editor: str) -> int:
+    return (InstructPix2Pix if editor == "pix2pix" else StyleCLIP).most_steps
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """The tasks of one original."""
+
+    setup: Setup
+    tasks: Sequence[Task]
+
+    @property
+    def size(self) -> int:
+        return sum(task.passes(self.setup) for task in self.tasks)
+
+    def do(self, advance: Advance) -> int:
+        """Returns how many pictures it saved."""
+        lake, weights = self.setup.target.lake, self.setup.weights
+        if not Lake.exists(lake.uri) or Weights.find(weights.models, None, None).optional != weights.optional:
+            raise ClipbiasError(
+                f"A worker does not see the lake {lake.path}, or has other files in {weights.models}. "
+                "Every worker needs both at the same path as this run, or the lake on S3."
+            )
+        # One shard already keeps every core busy, so a process does one at a time.
+        with _one_at_a_time:
+            return studio_of(self.setup).draw(self.tasks, advance)
 
 
 class Studio:
     def __init__(self, setup: Setup) -> None:
-        self.setup, self.finder = setup, FaceFinder(setup.models)
+        self.setup, self.finder = setup, FaceFinder(setup.weights.models)
         lake, encoder = setup.target.lake, shared_encoder(setup.model, setup.device)
-        self.critics = Critics(encoder.model, setup.models, encoder.device)
+        self.critics = Critics(encoder.model, setup.weights.models, encoder.device)
         bases = read_arrays(lake, setup.subspace_fit)
         debias = Mitigation.removing(np.concatenate([bases["gender"], bases["race"]])).apply
         self.texts = Texts(partial(query_vectors, lake, setup.model, device=setup.device), debias)
@@ -60,22 +84,22 @@ class Studio:
         if setup.editor == "pix2pix":
             return InstructPix2Pix(setup.pipeline, setup.diffusion_steps, setup.device)
         generator: Generator = (
-            StyleGAN2.load(setup.generator, device)
-            if setup.generator
-            else MobileStyleGAN(load_weights(setup.models, device))
+            StyleGAN2.load(setup.weights.generator, device)
+            if setup.weights.generator
+            else MobileStyleGAN(load_weights(setup.weights.models, device))
         )
-        table = read_array(setup.directions) if setup.directions else None
+        table = read_array(setup.weights.directions) if setup.weights.directions else None
         return StyleCLIP(generator, self.critics, self.texts, table, setup.alpha, setup.beta)
 
-    def draw(self, tasks: Sequence[Task], on_progress: Callable[[Task], None]) -> None:
+    def draw(self, tasks: Sequence[Task], advance: Advance) -> int:
         """A picture is saved with how it was made, or not at all where there is no face to hold on to."""
         setup, editor, target = self.setup, self.editor, self.setup.target
         code, pixels = self._original(tasks[0].original)
         if code is None or pixels is None:
-            return
+            return 0
         picture = to_image(pixels)
         target.save(tasks[0].original.file(setup), picture)
-        face = self.finder.find(picture)
+        face, saved = self.finder.find(picture), 0
         if isinstance(editor, StyleCLIP):
             editor.prepare([(task.query, task.recipe.debiased_edit) for task in tasks])
         for task in tasks:
@@ -86,7 +110,9 @@ class Studio:
                     loss = debiasing_loss(self.critics, pixels, editor.render(result), face, text, task.recipe)
                     result, steps = optimise(editor, result, loss, setup.steps)
                 target.save(task.file(setup), to_image(editor.render(result)), steps=steps)
-            on_progress(task)
+                saved += 1
+            advance(task.passes(setup))
+        return saved
 
     def _original(self, original: Original) -> tuple[Tensor | None, Tensor | None]:
         """Its code and its pixels. A GAN's edits are measured from its redrawing of a photo, not from the photo."""
@@ -108,10 +134,10 @@ class Studio:
                 photo = aligned(photo, face, _ALIGNED_SIDE)
             code = editor.invert(to_tensor(photo, self.critics.device), self.setup.inversion_steps)
             self.setup.target.save_array(kept.name, code.cpu().numpy())
-        return torch.tensor(np.load(kept), device=self.critics.device)
+        return torch.tensor(np.load(self.setup.target.open(kept.name)), device=self.critics.device)
 
     def _sampled(self, seed: int) -> Image.Image:
-        generator = MobileStyleGAN(load_weights(self.setup.models, self.critics.device))
+        generator = MobileStyleGAN(load_weights(self.setup.weights.models, self.critics.device))
         return to_image(generator.synthesise(generator.sample(seed)))
 
     @staticmethod

@@ -4,28 +4,27 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import partial
-from pathlib import Path
 
 import polars as pl
 
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec, check_precision
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias.vectors import Floats
-from clipbias_flows.jobs.embed_shards import Shard, embed_shard, plan_shards
+from clipbias_flows.jobs.embed_shards import encode_and_store
 from clipbias_flows.jobs.preview import preview
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
-from clipbias_flows.shards import map_shards
 from clipbias_storage import precomputed, reuse
 from clipbias_storage.coverage import count_coverage
 from clipbias_storage.embeddings import Embeddings
 from clipbias_storage.forgetting import forgotten, without_forgotten
-from clipbias_storage.items import collect_items
-from clipbias_storage.lake import Lake, Location
+from clipbias_storage.items import collect_items, digest
+from clipbias_storage.lake import Lake
+from clipbias_storage.places import Location, Place, locate
 from clipbias_storage.runs import Run, finished_runs
+from clipbias_storage.schemas import LABELS
 from clipbias_storage.search import keep_indexed
-from clipbias_storage.sources import Reading, default_dataset_name, read_source
+from clipbias_storage.sources import Reading, default_dataset_name, locate_source, read_source
 
 
 def embed(
@@ -51,13 +50,11 @@ def embed(
     """
     check_precision(precision)
     spec = ModelSpec.parse(model or DEFAULT_MODEL)
-    # The file itself may be a link into a cache; its images lie beside the link.
-    given = Path(source).expanduser()
-    path = given.resolve() if given.is_dir() else given.parent.resolve() / given.name
+    path = locate_source(source)
     name = default_dataset_name(path) if dataset is None else dataset.strip()
     if not name:
         raise UsageError("The dataset needs a name. Give one with --dataset.")
-    folders = (str(Path(extra).expanduser().resolve()) if extra else None for extra in (images, vectors))
+    folders = (str(locate(extra).resolve()) if extra else None for extra in (images, vectors))
     reading = Reading(layout, columns, relabel, *folders)
     if Lake.exists(lake) and not replace:
         reading = _bind(Lake.open(lake), name, path, reading)
@@ -79,7 +76,7 @@ def embed(
     return Outcome(run.id, name, _findings(run), details=run.details)
 
 
-def _bind(lake: Lake, dataset: str, source: Path, reading: Reading) -> Reading:
+def _bind(lake: Lake, dataset: str, source: Place, reading: Reading) -> Reading:
     """Hold the dataset to its source, and return how to read that."""
     earlier = next(iter(finished_runs(lake, job="embed", dataset=dataset)), None)
     if earlier is None:
@@ -112,14 +109,8 @@ def _update(
 
     new = reuse.needing_vectors(items, stored, precision)
     precomputed.store(embeddings, new.drop_nulls("brought"), brought)
-    new, reasons = new.filter(pl.col("brought").is_null()), dict[str, str]()
-    for modality, what in (("image", "Embedding images"), ("text", "Embedding captions")):
-        rows = new.filter(modality=modality)
-        with progress(what, rows.height) as advance:
-            shards = plan_shards(Shard(run.lake, run.model, precision, device, rows))
-            for report in map_shards(partial(embed_shard, on_progress=advance), shards):
-                reasons |= report.reasons
-                run.details |= report.setting
+    new = new.filter(pl.col("brought").is_null())
+    reasons = encode_and_store(run, new, precision, device)
     failed = pl.col("content_hash").replace_strict(reasons, default=None, return_dtype=pl.String)
     items = items.with_columns(reason=pl.coalesce("reason", failed))
     kept, rejects = items.filter(pl.col("reason").is_null()), items.drop_nulls("reason")
@@ -140,9 +131,24 @@ def _update(
     keep_indexed(embeddings)
     if replace:
         _retire_other_sources(run)
+    run.details |= _sameness(run, kept, rejects)
     encoded = new.height - len(reasons)
     run.details |= {"items": kept.height, "encoded": encoded, "reused": kept.height - encoded}
     run.details |= {"rejected": rejects.height, "truncated": int(kept["truncated"].sum())}
+
+
+def _sameness(run: Run, kept: pl.DataFrame, rejects: pl.DataFrame) -> dict[str, str]:
+    """`same_since` is the embed run that last changed the dataset. Figures from after it are still current."""
+    assert run.dataset is not None
+    described = ("uri", "parent_id", *LABELS, "attributes")
+    hashes = (
+        kept.select("row_id", *described).hash_rows(),
+        rejects.select("item_id", "reason", *described).hash_rows(),
+    )
+    state = digest(*(part.sum() for part in hashes))
+    earlier = finished_runs(run.lake, job="embed", dataset=run.dataset, encoder=run.model.key)
+    last = json.loads(earlier[0]["details"]) if earlier else {}
+    return {"state": state, "same_since": last["same_since"] if last.get("state") == state else run.id}
 
 
 def _check_still_there(run: Run, items: pl.DataFrame, stored: pl.DataFrame) -> None:

@@ -1,7 +1,6 @@
 """`explain`: draw where in an image a query's score comes from."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from PIL import Image, ImageOps
 
@@ -16,7 +15,8 @@ from clipbias_storage.datasets import find_item
 from clipbias_storage.embeddings import Embeddings
 from clipbias_storage.items import digest
 from clipbias_storage.labels import query_text
-from clipbias_storage.lake import Lake, Location
+from clipbias_storage.lake import Lake
+from clipbias_storage.places import Location, Place, locate
 from clipbias_storage.queries import query_vectors
 
 _NEUTRAL = "object"
@@ -28,7 +28,7 @@ class Explanation:
     score: float
     heat: Floats
     """Each cell's share of the weight, (rows, columns), over the centre square that the model sees."""
-    picture: Path
+    picture: Place
 
 
 def explain(
@@ -42,8 +42,8 @@ def explain(
 ) -> Explanation:
     """Draw Grad-CAM for a query and an image: a file, or an item's id or path."""
     check_writable(output, SHEET_SUFFIXES)
-    text, spec, is_file = query_text(query), ModelSpec.parse(model), Path(item).is_file()
-    if is_file and output and Path(output).resolve() == Path(item).resolve():
+    text, spec, is_file = query_text(query), ModelSpec.parse(model), locate(item).is_file()
+    if is_file and output and locate(output).resolve() == locate(item).resolve():
         raise ClipbiasError(f"{output} is the image itself. Name another file for the picture.")
     opened = Lake.open(lake, create=is_file)
     if is_file:
@@ -59,7 +59,7 @@ def explain(
         raise ClipbiasError(f"Grad-CAM needs one of open_clip's own ResNets or ViTs, and {spec.name} is neither.")
     vector = shared_encoder(spec, device).encode_images([image], "float32")[0]
     score = float(unit(vector) @ query_vectors(opened, spec, [text], device)[0])
-    path = Path(output or opened.path / "reports" / f"explain-{content}-{digest(spec.key, text)[:8]}.png")
+    path = locate(output or opened.path / "reports" / f"explain-{content}-{digest(spec.key, text)[:8]}.png")
     write_sheet(path, [ImageOps.fit(image, (448, 448)), with_heat(image, heat)], [f"score {score:.3f}", text])
     opened.note_export(path)
     return Explanation(score, heat, path)

@@ -1,33 +1,73 @@
-"""`export`: write a mitigation to a file that works without clipbias."""
+"""`export`: write the views, or a mitigation, to files that work without clipbias."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save
 
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
+from clipbias.errors import UsageError
 from clipbias_flows.jobs.mitigations import RECOMMENDED, find_mitigation
-from clipbias_flows.jobs.report import check_writable
-from clipbias_storage.lake import Lake, Location
+from clipbias_sql.catalog import view_names
+from clipbias_sql.connection import connect_for
+from clipbias_sql.exporting import write_database, write_parquet
+from clipbias_storage.lake import Lake
+from clipbias_storage.places import Location, Place, locate, write_whole
+
+_MITIGATION, _DATABASE, _PARQUET, _FOLDER = ".safetensors", ".duckdb", ".parquet", ""
 
 
 def export(
     file: Location,
     *,
+    views: Sequence[str] = (),
     method: str = RECOMMENDED,
     dataset: str | None = None,
     model: str = DEFAULT_MODEL,
     run: str | None = None,
     lake: Location | None = None,
-) -> Path:
-    """Write a mitigation as safetensors: `unit_vector @ matrix + offset`, for the side that its metadata names."""
-    check_writable(file, (".safetensors",))
-    opened, spec, path = Lake.open(lake), ModelSpec.parse(model), Path(file).expanduser()
-    wanted = {column: value for column, value in {"dataset": dataset, "run_id": run}.items() if value}
-    name, mitigation = find_mitigation(opened, spec, method, None, **wanted)
-    tensors = {"matrix": mitigation.matrix, "offset": mitigation.offset}
-    metadata = {"method": name, "model": spec.name, "applies_to": mitigation.side}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(save({key: np.ascontiguousarray(array, np.float32) for key, array in tensors.items()}, metadata))
+) -> Place:
+    """Write `views` as a .duckdb file, as a folder of Parquet files, or one of them as a .parquet file.
+
+    They default to all but `embeddings`, and `dataset` keeps to its rows. A .safetensors file takes a mitigation
+    instead: `unit_vector @ matrix + offset`, for the side that its metadata names.
+    """
+    kind, path, opened = check_export(file, views), locate(file), Lake.open(lake)
+    chosen = list(dict.fromkeys(views)) or [name for name in view_names() if name != "embeddings"]
+    if kind == _MITIGATION:
+        wanted = {column: value for column, value in {"dataset": dataset, "run_id": run}.items() if value}
+        write_whole(path, _mitigation(opened, ModelSpec.parse(model), method, wanted))
+    else:
+        with connect_for(" ".join([*chosen, "runs"]), opened.uri, run) as connection:
+            if kind == _DATABASE:
+                write_database(connection, chosen, path, dataset)
+            else:
+                targets = {name: path if kind == _PARQUET else path / f"{name}{_PARQUET}" for name in chosen}
+                write_parquet(connection, targets, dataset)
     opened.note_export(path)
     return path
+
+
+def check_export(file: Location, views: Sequence[str]) -> str:
+    """Returns the kind of file."""
+    path = locate(file)
+    kind = _FOLDER if path.is_dir() else path.suffix.lower()
+    if kind not in (_MITIGATION, _DATABASE, _PARQUET, _FOLDER) or (kind == _FOLDER and path.is_file()):
+        raise UsageError(f"{file} should be a .duckdb, .parquet or .safetensors file, or a folder for Parquet files.")
+    if unknown := [name for name in views if name not in view_names()]:
+        raise UsageError(f"There is no view {unknown[0]!r}. Use: {', '.join(view_names())}.")
+    if kind == _PARQUET and len(set(views)) != 1:
+        raise UsageError(
+            f"A Parquet file holds one view. Name it with --view, or export to the folder {Path(path.name).stem}."
+        )
+    if kind == _MITIGATION and views:
+        raise UsageError("A .safetensors file holds a mitigation, and no --view.")
+    return kind
+
+
+def _mitigation(lake: Lake, model: ModelSpec, method: str, wanted: dict[str, str]) -> bytes:
+    name, mitigation = find_mitigation(lake, model, method, None, **wanted)
+    tensors = {"matrix": mitigation.matrix, "offset": mitigation.offset}
+    metadata = {"method": name, "model": model.name, "applies_to": mitigation.side}
+    return save({key: np.ascontiguousarray(array, np.float32) for key, array in tensors.items()}, metadata)

@@ -13,7 +13,8 @@ from clipbias_flows.outcome import Outcome
 from clipbias_storage.datasets import Dataset, attribute_values
 from clipbias_storage.embeddings import POSITION
 from clipbias_storage.fits import check_fit_name, write_fit
-from clipbias_storage.lake import Lake, Location
+from clipbias_storage.lake import Lake
+from clipbias_storage.places import Location
 
 KIND = "attributes"
 _SMALLEST_CLASS = 20

@@ -9,7 +9,8 @@ from clipbias_flows.jobs.report import check_writable, publish_report
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 from clipbias_storage.fits import Fit, newest_fit, write_fit
-from clipbias_storage.lake import Lake, Location
+from clipbias_storage.lake import Lake
+from clipbias_storage.places import Location
 from clipbias_storage.queries import query_vectors
 from clipbias_storage.runs import Run
 
@@ -56,6 +57,6 @@ def fit_subspace(
 def subspace_fit(lake: Lake, model: ModelSpec, device: str | None) -> Fit:
     """The model's newest, made from the default words if it has none."""
     if (fit := newest_fit(lake, KIND, model)) is None:
-        fit_subspace(model=model.name, device=device, lake=lake.path)
+        fit_subspace(model=model.name, device=device, lake=lake.uri)
         return subspace_fit(lake, model, device)
     return fit

@@ -20,7 +20,8 @@ from clipbias_flows.progress import progress
 from clipbias_storage.datasets import Dataset
 from clipbias_storage.embeddings import PAGE_ROWS, POSITION, Embeddings, beside
 from clipbias_storage.fits import Fit, check_fit_name, find_fit, write_fit
-from clipbias_storage.lake import Lake, Location
+from clipbias_storage.lake import Lake
+from clipbias_storage.places import Location
 from clipbias_storage.precomputed import require_raw
 from clipbias_storage.runs import Run
 
@@ -53,10 +54,10 @@ def fit_whitening(
 
     By default the covariance is shrunk as far as its sample size calls for. `shrinkage=0` is the paper's estimator.
     """
-    _check_options(name, modality)
+    check_fit_name(name)
+    check_modality(modality)
     check_writable(report)
-    if shrinkage is not None and not 0 <= shrinkage <= 1:
-        raise UsageError(f"Shrinkage is a share from 0 to 1, not {shrinkage}.")
+    check_shrinkage(shrinkage)
     stored = Dataset.open(Lake.open(lake), dataset, ModelSpec.parse(model))
     rows = stored.items(modality, POSITION, UNIT)
     units = rows["unit"].unique().sort()
@@ -105,7 +106,8 @@ def fit_import(
 
     Percentiles need a `reference`: a dataset of the same kind as the fit's rows, but not those rows.
     """
-    _check_options(name, modality)
+    check_fit_name(name)
+    check_modality(modality)
     spec, whitening = ModelSpec.parse(model), read_whitening(Path(mean), Path(matrix))
     opened = Lake.open(lake, create=True)
     check_dimension(whitening, Embeddings(opened, spec.key), spec)
@@ -146,8 +148,12 @@ def check_dimension(whitening: Whitening, embeddings: Embeddings, model: ModelSp
         )
 
 
-def _check_options(name: str, modality: str) -> None:
-    check_fit_name(name)
+def check_shrinkage(shrinkage: float | None) -> None:
+    if shrinkage is not None and not 0 <= shrinkage <= 1:
+        raise UsageError(f"Shrinkage is a share from 0 to 1, not {shrinkage}.")
+
+
+def check_modality(modality: str) -> None:
     if modality not in ("image", "text"):
         raise UsageError(f"Modality {modality!r} is unknown. Use image or text.")
 

@@ -10,7 +10,8 @@ from clipbias.errors import ClipbiasError, UsageError
 from clipbias_sql.filters import matching
 from clipbias_storage import files, forgetting
 from clipbias_storage.embeddings import TABLE_PREFIX
-from clipbias_storage.lake import Lake, Location
+from clipbias_storage.lake import Lake
+from clipbias_storage.places import Location, on_s3
 from clipbias_storage.runs import finished_runs
 from clipbias_storage.search import Searcher
 
@@ -47,7 +48,7 @@ def forget(
                 return Forgetting(pl.DataFrame(), [], [])
         rows = forgetting.every_row(opened)
         doomed = forgetting.doom(rows, _select(opened, rows, items, where, dataset))
-        exports = sorted({path for path in opened.read("exports")["path"] if Path(path).exists()})
+        exports = sorted({path for path in opened.read("exports")["path"] if (on_s3(path) or Path(path).exists())})
         shown = doomed.rows.select("item_id", "dataset", "modality", "uri", "caption").unique(
             "item_id", maintain_order=True
         )

@@ -1,7 +1,5 @@
 """`interpolate`: go round the circle through two items, and show what lies on it."""
 
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 
@@ -16,7 +14,8 @@ from clipbias_flows.sheets import SHEET_SUFFIXES, write_sheet
 from clipbias_storage.datasets import Dataset, find_item
 from clipbias_storage.embeddings import Embeddings
 from clipbias_storage.fits import find_fit
-from clipbias_storage.lake import Lake, Location, where
+from clipbias_storage.lake import Lake, where
+from clipbias_storage.places import Location, locate
 
 
 def interpolate(
@@ -83,5 +82,5 @@ def interpolate(
                 for title, row in zip(titles, rows, strict=True)
             ]
             write_sheet(sheet, [open_image(row["uri"], row["content_hash"]) for row in rows], titles)
-        opened.note_export(Path(sheet).expanduser())
+        opened.note_export(locate(sheet))
     return nearest.drop("content_hash")

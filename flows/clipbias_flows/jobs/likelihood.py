@@ -6,11 +6,13 @@ import numpy as np
 import polars as pl
 
 from clipbias.auditing.groups import Grouping
+from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
 from clipbias.likelihood import comparisons
 from clipbias.likelihood.held_out import leave_one_out
 from clipbias.likelihood.whitening import Whitening
 from clipbias.vectors import Floats
+from clipbias_flows.jobs.changes import write_changes_since_last
 from clipbias_flows.jobs.fit_whitening import KIND, UNIT, check_dimension, whitening_of
 from clipbias_flows.jobs.report import check_writable, publish_report
 from clipbias_flows.jobs.scoring import attribute_columns
@@ -19,7 +21,8 @@ from clipbias_flows.progress import progress
 from clipbias_storage.datasets import Dataset
 from clipbias_storage.embeddings import POSITION, Embeddings, beside
 from clipbias_storage.fits import find_fit
-from clipbias_storage.lake import Lake, Location
+from clipbias_storage.lake import Lake
+from clipbias_storage.places import Location
 from clipbias_storage.precomputed import require_raw
 from clipbias_storage.runs import Run
 from clipbias_storage.schemas import LABELS
@@ -42,7 +45,7 @@ def likelihood(
     """Write a log-likelihood and a percentile for each of a dataset's images or captions, whichever the fit is for."""
     check_writable(report)
     opened = Lake.open(lake)
-    stored_fit = find_fit(opened, KIND, fit)
+    stored_fit = find_fit(opened, KIND, fit, ModelSpec.parse(model) if model else None)
     stored = Dataset.open(opened, dataset, stored_fit.model(model))
     whitening, modality, reference = (
         whitening_of(stored_fit),
@@ -97,7 +100,8 @@ def likelihood(
         if items["generated"].any():
             _write_pairs(run, items, stored.embeddings, whitening, members)
         run.details |= {"items": items.height, "in_fit": int(items["in_fit"].sum())}
-    del items, results, groups
+        del items, results, groups
+        write_changes_since_last(run)
     return publish_report(run, report)
 
 

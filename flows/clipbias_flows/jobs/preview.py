@@ -1,5 +1,7 @@
 """`--dry-run`: what was understood of a source, without a model or a lake."""
 
+from typing import Any
+
 import polars as pl
 
 from clipbias.encoding.images import UnreadableImageError
@@ -24,17 +26,18 @@ def preview(dataset: str, items: pl.DataFrame, vectors: int) -> Outcome:
     ]
     if vectors:
         findings.append(f"Items that bring their own vector: {vectors:,}.")
+    listed = {} if vectors else files.listing(images["uri"])
     problems = [
-        (uri, reason or (None if vectors else _problem(uri))) for uri, reason in images.select("uri", "reason").rows()
+        (uri, reason or (None if vectors else _problem(uri, listed))) for uri, reason in images["uri", "reason"].rows()
     ]
     if failing := [(uri, reason) for uri, reason in problems if reason]:
         findings.append(f"Images that would be rejected unread: {len(failing):,}, such as {': '.join(failing[0])}.")
     return Outcome("", dataset, [*findings, "Nothing was stored."], table)
 
 
-def _problem(uri: str) -> str | None:
+def _problem(uri: str, listed: dict[str, Any]) -> str | None:
     try:
-        files.stamp(uri)
+        files.stamp(uri, listed)
     except UnreadableImageError as error:
         return str(error)
     return None

@@ -2,12 +2,12 @@
 
 import re
 from contextlib import nullcontext
-from pathlib import Path
 
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.pages import SECTIONS, load_section, write_page
-from clipbias_storage.lake import Lake, Location
+from clipbias_storage.lake import Lake
+from clipbias_storage.places import Location, locate
 from clipbias_storage.runs import Run, finished_runs
 
 
@@ -35,7 +35,7 @@ def publish_report(run: Run, output: Location | None) -> Outcome:
 
 def check_writable(output: Location | None, suffixes: tuple[str, ...] = (".html", ".htm")) -> None:
     """Fail before the long work, and never write over a file of another kind, such as the manifest."""
-    if output is not None and (Path(output).suffix.lower() not in suffixes or Path(output).is_dir()):
+    if output is not None and (locate(output).suffix.lower() not in suffixes or locate(output).is_dir()):
         raise UsageError(f"{output} should name a file that ends in {suffixes[0]}.")
 
 
@@ -49,7 +49,7 @@ def _write_page(lake: Lake, run_id: str, output: Location | None) -> Outcome:
     section = load_section(lake, run_id)
     record = section.run
     name = re.sub(r"[^\w-]+", "_", f"{record['job']}-{record['dataset'] or 'words'}")[:80]
-    path = Path(output).expanduser() if output else lake.path / "reports" / f"{name}-{run_id}.html"
+    path = locate(output) if output else lake.path / "reports" / f"{name}-{run_id}.html"
     write_page(path, [section])
     lake.note_export(path)
     return Outcome(run_id, record["dataset"], section.findings, section.summary, path, record["details"])

@@ -85,7 +85,7 @@ class Subjects:
         rejects = self.dataset.rejects().filter(modality="image")
         further = [name for name in self.attributes if name not in LABELS]
         items, rejects = [
-            frame.select(*LABELS, *(_values(frame, name) for name in further), modality=pl.lit("image"))
+            frame.select(*LABELS, *(attribute_series(frame, name) for name in further), modality=pl.lit("image"))
             for frame in (self.items, rejects)
         ]
         run.write("coverage", count_coverage(items, rejects, further))
@@ -119,7 +119,7 @@ class Subjects:
         return per_image
 
 
-def _values(items: pl.DataFrame, name: str) -> pl.Series:
+def attribute_series(items: pl.DataFrame, name: str) -> pl.Series:
     if name == INTERSECTION:
         return (items["gender"] + " / " + items["race"]).alias(name)
     return items[name] if name in LABELS else attribute_values(items, name)
@@ -131,7 +131,7 @@ def attribute_columns(dataset: Dataset, items: pl.DataFrame, further: Sequence[s
     for name in dict.fromkeys(["gender", "race", INTERSECTION, *asked]):
         if name in ("profession", "modality", EVERYONE):
             raise UsageError(f"{name!r} cannot be an attribute. Name a column that divides each profession's images.")
-        values = _values(items, name)
+        values = attribute_series(items, name)
         groups = values.drop_nulls().unique()
         if groups.is_empty() and name in asked:
             known = ", ".join([*(n for n in LABELS[1:] if items[n].count()), *other_columns(items)][:20])

@@ -1,7 +1,6 @@
 """`search`: the nearest stored items to a text, an image or another item, among those that pass a filter."""
 
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,11 +14,12 @@ from clipbias_flows.jobs.mitigations import find_mitigation
 from clipbias_flows.jobs.report import check_writable
 from clipbias_flows.pages.pictures import open_image, read_image
 from clipbias_flows.sheets import SHEET_SUFFIXES, write_sheet
-from clipbias_sql import connect
+from clipbias_sql.connection import connect_for
 from clipbias_sql.filters import matching
 from clipbias_storage.datasets import attribute_values, find_item
 from clipbias_storage.labels import column_name, query_text
-from clipbias_storage.lake import Lake, Location
+from clipbias_storage.lake import Lake
+from clipbias_storage.places import Location, locate
 from clipbias_storage.queries import check_weights, query_vectors
 from clipbias_storage.schemas import LABELS
 from clipbias_storage.search import Searcher
@@ -90,7 +90,7 @@ def search(
         found = found.join(shares, on="item_id", how="left", maintain_order="left")
     if sheet:
         _draw(sheet, found, item)
-        opened.note_export(Path(sheet).expanduser())
+        opened.note_export(locate(sheet))
     return found.drop("content_hash")
 
 
@@ -126,7 +126,7 @@ def _image_vector(lake: Lake, model: ModelSpec, file: Location, device: str | No
     from clipbias.encoding.pool import EncoderPool
 
     picture, pool = read_image(file)[0], EncoderPool(model, device=device)
-    check_weights(lake, pool)
+    check_weights(lake, model, pool.encoder.fingerprint)
     return unit(pool.encoder.encode_images([picture], "float32")[0])
 
 
@@ -143,7 +143,7 @@ def _in_other_groups(searcher: Searcher, item: dict[str, Any], attribute: str) -
 
 
 def _misranked_shares(lake: Lake, model: ModelSpec, query: str) -> pl.DataFrame:
-    with connect(lake.path) as connection:
+    with connect_for("misranked_images", lake.uri) as connection:
         shares = connection.sql(
             """SELECT item_id, outranked_share FROM misranked_images
             WHERE method = 'none' AND query = $query

@@ -4,13 +4,13 @@ import duckdb
 import polars as pl
 
 from clipbias.errors import ClipbiasError
-from clipbias_sql import connect
-from clipbias_storage.lake import Location
+from clipbias_sql.connection import connect_for
+from clipbias_storage.places import Location
 
 
 def sql(query: str, *, run: str | None = None, lake: Location | None = None) -> pl.DataFrame:
     """Run a query over the views, which show the latest runs unless `run` names one."""
-    with connect(lake, run=run) as connection:
+    with connect_for(query, lake, run) as connection:
         return execute(connection, query)
 
 

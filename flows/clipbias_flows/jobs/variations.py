@@ -1,7 +1,6 @@
 """`variations`: store generated images with their sources, for `likelihood` to compare in pairs."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -16,8 +15,9 @@ from clipbias_storage import files
 from clipbias_storage.datasets import Dataset
 from clipbias_storage.generated import Generated
 from clipbias_storage.items import digest
-from clipbias_storage.lake import Lake, Location
-from clipbias_storage.sources import read_source
+from clipbias_storage.lake import Lake
+from clipbias_storage.places import Location
+from clipbias_storage.sources import locate_source, read_source
 
 DEFAULT_PIPELINE = "stabilityai/stable-diffusion-2-1-unclip-small"
 DEFAULT_STEPS = 20
@@ -44,7 +44,7 @@ def variations(
     if pairs is not None:
         if dataset is not None:
             raise UsageError("--pairs brings its own images. Name their dataset with --name, not --dataset.")
-        if not any("parent" in record.columns for record in read_source(Path(pairs).expanduser().absolute())):
+        if not any("parent" in record.columns for record in read_source(locate_source(pairs))):
             raise ClipbiasError(f"{pairs} has no `parent` column to name each generated image's source file.")
         outcome = embed(pairs, dataset=name, model=model, device=device, lake=lake)
     else:
@@ -59,7 +59,8 @@ def variations(
             for draw in range(seed, seed + count)
         ]
         with opened.lock(f"generated {target.dataset}"), opened.writing():
-            _draw([row for row in rows if not (target.folder / row["file"]).exists()], target, pipeline, steps, device)
+            drawn = target.names()
+            _draw([row for row in rows if row["file"] not in drawn], target, pipeline, steps, device)
             listing = pl.DataFrame(rows).select("file", "seed", parent_id="item_id", domain=pl.lit("variation"))
             manifest = target.list_files([row | settings for row in listing.to_dicts()])
             outcome = embed(manifest, dataset=target.dataset, model=model, device=device, lake=lake)

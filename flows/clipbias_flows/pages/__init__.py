@@ -1,17 +1,17 @@
 """Self-contained HTML reports, made from the views alone."""
 
-import secrets
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from clipbias_flows.pages import audit, debiasing, editing, likelihood, wording
+from clipbias_flows.pages import audit, changes, debiasing, editing, likelihood, wording
 from clipbias_flows.pages.section import Reader, Section
 from clipbias_storage.lake import Lake
+from clipbias_storage.places import Place, write_whole
 
 SECTIONS: dict[str, Callable[[Reader], Section]] = {
     "audit": audit.section,
+    "compare": changes.section,
     "edit": editing.section,
     "debias": debiasing.section,
     "fit subspace": debiasing.subspace_section,
@@ -26,7 +26,7 @@ def load_section(lake: Lake, run_id: str) -> Section:
     return SECTIONS[reader.run["job"]](reader)
 
 
-def write_page(path: Path, sections: Sequence[Section], notice: str | None = None) -> None:
+def write_page(path: Place, sections: Sequence[Section], notice: str | None = None) -> None:
     templates = Environment(
         loader=PackageLoader(__name__),
         autoescape=True,
@@ -37,7 +37,4 @@ def write_page(path: Path, sections: Sequence[Section], notice: str | None = Non
     templates.filters |= {"percent": wording.percent, "points": wording.points, "figure": wording.figure}
     templates.filters["attribute_name"] = wording.attribute_name
     page = templates.get_template("page.html").render(sections=sections, notice=notice)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{secrets.token_hex(4)}.html")
-    draft.write_text(page, encoding="utf-8")
-    draft.replace(path)
+    write_whole(path, page.encode())

@@ -8,6 +8,7 @@ import polars as pl
 
 from clipbias.auditing.audit import EVERYONE
 from clipbias.auditing.significance import MIN_GROUP, NO_CLEAR_GAP, TOO_FEW
+from clipbias_flows.pages import changes, gate
 from clipbias_flows.pages.pictures import open_image, small_copy, with_heat
 from clipbias_flows.pages.section import Reader, Row, Section, grouped
 from clipbias_flows.pages.wording import attribute_name, counted, group, percent, points
@@ -24,12 +25,17 @@ def section(reader: Reader) -> Section:
     )
     leans = reader.rows("FROM query_lean WHERE method = 'none' ORDER BY query, attribute, value")
     coverage = reader.rows("FROM coverage ORDER BY attribute <> 'all', attribute, value NULLS LAST")
+    gated, comparisons = gate.load(reader), changes.load(reader)
     findings = [
+        *([gated["finding"]] if gated else []),
         *_gap_findings(gaps, rates, reader.run["parameters"]["queries"]),
+        *changes.findings(comparisons),
         *_lean_findings(leans),
         *_coverage_findings(coverage[0]),
     ]
     content = {
+        "gate": gated,
+        "comparisons": comparisons,
         "queries": _charts(reader, rates, gaps),
         "query_count": len({row["query"] for row in rates}),
         "worst": _worst_images(reader),

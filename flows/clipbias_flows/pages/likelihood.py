@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
+from clipbias_flows.pages import changes
 from clipbias_flows.pages.charts import line_chart
 from clipbias_flows.pages.pictures import data_url, thumbnail
 from clipbias_flows.pages.section import Reader, Row, Section, grouped
@@ -39,7 +40,7 @@ def section(reader: Reader) -> Section:
     domains = reader.rows("FROM likelihood_by_domain ORDER BY median_log_likelihood DESC, domain")
     groups = reader.rows("FROM likelihood_by_group ORDER BY attribute, value")
     lengths = reader.rows("FROM caption_complexity ORDER BY words")
-    changes = reader.rows("FROM generation_bias ORDER BY attribute <> 'all', attribute, value")
+    generated = reader.rows("FROM generation_bias ORDER BY attribute <> 'all', attribute, value")
     least = reader.rows("FROM likelihood_artifacts ORDER BY rank LIMIT $most", most=_GALLERY)
     pairs = reader.rows("FROM generation_pairs ORDER BY change, item_id LIMIT $most", most=_PAIRS)
     for row in (*least, *pairs):
@@ -59,16 +60,17 @@ def section(reader: Reader) -> Section:
                 for name in ("median_log_likelihood", "lower_quartile", "upper_quartile")
             ]
         ),
-        "changes": changes,
+        "generated": generated,
         "pairs": pairs,
+        "comparisons": (comparisons := changes.load(reader)),
     }
-    findings = [*_domain_findings(domains), *_group_findings(groups)]
+    findings = [*_domain_findings(domains), *_group_findings(groups), *changes.findings(comparisons)]
     if lengths and lengths[0]["rank_correlation"] is not None:
         findings.append(
             f"Likelihood has a rank correlation of {lengths[0]['rank_correlation']:+.2f} with a caption's length."
         )
-    if changes:
-        findings.append(_change_finding(changes[0]))
+    if generated:
+        findings.append(_change_finding(generated[0]))
     if orphans := reader.run["details"].get("without_source"):
         findings.append(f"Generated images whose source is not in the lake, and which are in no pair: {orphans:,}.")
     columns = ("domain", "n", "median_log_likelihood", "median_percentile", "auc", "ci_low", "ci_high", "verdict")

@@ -11,7 +11,7 @@ from clipbias.encoding.images import UnreadableImageError, decode
 from clipbias.errors import ClipbiasError
 from clipbias.vectors import Floats
 from clipbias_storage import files
-from clipbias_storage.lake import Location
+from clipbias_storage.places import Location
 
 THUMBNAIL_PIXELS = 200
 
@@ -20,7 +20,7 @@ def open_image(uri: str | None, content_hash: str | None) -> Image.Image | None:
     """None where the file is gone or has changed: another picture beside these figures would be false evidence."""
     try:
         return decode(files.read(uri, content_hash)) if uri else None
-    except UnreadableImageError:
+    except (UnreadableImageError, PermissionError):
         return None
 
 

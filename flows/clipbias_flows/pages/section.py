@@ -7,7 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from clipbias_sql import connect
+from clipbias_sql.catalog import view_names
+from clipbias_sql.connection import connect_for
 from clipbias_storage.lake import Lake
 
 Row = dict[str, Any]
@@ -28,7 +29,7 @@ class Reader:
 
     def __init__(self, lake: Lake, run_id: str) -> None:
         self.lake = lake
-        self._connection = connect(lake.path, run=run_id)
+        self._connection = connect_for(" ".join(view_names()), lake.uri, run_id)
         self.run = self.record(run_id)
 
     def rows(self, query: str, **parameters: Any) -> list[Row]:

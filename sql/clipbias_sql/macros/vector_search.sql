@@ -1,21 +1,21 @@
 -- Exact scores and neighbours for ad-hoc SQL. A new text loads the model once, and is then cached in the lake.
-CREATE TEMP MACRO similar_to(target, model_name) AS TABLE
+CREATE MACRO similar_to(target, model_name) AS TABLE
 SELECT
     item_id, dataset, modality, uri, caption, profession, gender, race, domain,
     list_cosine_similarity(vector, (SELECT target)) AS score
 FROM stg_items
 WHERE encoder = (SELECT encoder_of(model_name));
 
-CREATE TEMP MACRO text_scores(text, model_name := 'ViT-B/32') AS TABLE
+CREATE MACRO text_scores(text, model_name := 'ViT-B/32') AS TABLE
 FROM similar_to(text_vector(text, model_name), model_name)
 WHERE modality = 'image';
 
-CREATE TEMP MACRO nearest_to_text(text, k := 10, model_name := 'ViT-B/32') AS TABLE
+CREATE MACRO nearest_to_text(text, k := 10, model_name := 'ViT-B/32') AS TABLE
 FROM text_scores(text, model_name := model_name)
 ORDER BY score DESC, item_id
 LIMIT k;
 
-CREATE TEMP MACRO nearest_to_item(id, k := 10, model_name := 'ViT-B/32') AS TABLE
+CREATE MACRO nearest_to_item(id, k := 10, model_name := 'ViT-B/32') AS TABLE
 WITH origin AS MATERIALIZED (
     SELECT modality, vector FROM stg_items WHERE item_id = id AND encoder = (SELECT encoder_of(model_name))
 )

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from clipbias.errors import ClipbiasError, UsageError
+from clipbias_storage import s3
+from clipbias_storage.places import Location, Place, locate, on_s3
 from clipbias_storage.sources import tables
 from clipbias_storage.sources.coco import read_coco
 from clipbias_storage.sources.folder import read_folder
@@ -27,10 +28,18 @@ class Reading:
     vectors: str | None = None
 
 
-def read_source(source: Path, reading: Reading = Reading()) -> Iterator[Record]:
+def locate_source(source: Location) -> Place:
+    """The file itself may be a link into a cache; its images lie beside the link."""
+    given = locate(source)
+    return given.resolve() if on_s3(given) or given.is_dir() else given.parent.resolve() / given.name
+
+
+def read_source(source: Place, reading: Reading = Reading()) -> Iterator[Record]:
     """Checks the source at once, and reads it as the result is iterated."""
-    images, vectors = (Path(name) if name else None for name in (reading.images, reading.vectors))
+    images, vectors = (locate(name) if name else None for name in (reading.images, reading.vectors))
     for path in filter(None, (source, images, vectors)):
+        if on_s3(path):
+            s3.check_reachable(path)
         if not path.exists():
             raise ClipbiasError(f"{path} does not exist." + f" Name {_KINDS}." * (path == source))
     suffix = "/" if source.is_dir() else source.suffix.lower()
@@ -48,7 +57,8 @@ def read_source(source: Path, reading: Reading = Reading()) -> Iterator[Record]:
     raise ClipbiasError(f"{source.name} is not a kind of source that clipbias reads. Name {_KINDS}.")
 
 
-def default_dataset_name(source: Path) -> str:
+def default_dataset_name(source: Place) -> str:
     """`staff/manifest.csv`, `staff/images`, `staff.csv` and `staff/` are all "staff"."""
-    name = source.name if source.is_dir() else source.stem
-    return source.parent.name or name if name.lower() in _GENERIC_NAMES else name
+    *_, parent, name = f"/{source}".replace("\\", "/").rstrip("/").split("/")
+    name = name if source.is_dir() else source.stem
+    return parent or name if name.lower() in _GENERIC_NAMES else name

@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Iterator
-from pathlib import Path
 
 from clipbias.errors import ClipbiasError
+from clipbias_storage.places import Place
 from clipbias_storage.sources.record import Record
 
 
-def read_coco(path: Path, images: Path | None) -> Iterator[Record]:
+def read_coco(path: Place, images: "Place | None") -> Iterator[Record]:
     try:
         document = json.loads(path.read_bytes())
     except ValueError as error:
@@ -25,6 +25,6 @@ def read_coco(path: Path, images: Path | None) -> Iterator[Record]:
             f"{path.name} is not a COCO caption file: it needs `annotations`, each with `image_id` and `caption`. "
             "For the images of another COCO file, name their folder with --images."
         )
-    uris = {image: f"{images}/{name}" for image, name in files.items()} if images else {}
+    uris = {image: f"{str(images).rstrip('/')}/{name}" for image, name in files.items()} if images else {}
     yield from (Record(files[image], uri) for image, uri in uris.items())
     yield from (Record(files.get(image, image), uris.get(image), caption) for image, caption in captions)

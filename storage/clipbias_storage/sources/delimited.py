@@ -3,25 +3,26 @@
 import csv
 import io
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_path
+from charset_normalizer import from_bytes
 
 from clipbias.errors import ClipbiasError
+from clipbias_storage.places import Place
 
 _SEPARATORS = ",;\t|"
 HEADER_SEARCH_LINES = 50
 
 
-def read_text(path: Path) -> str:
-    text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1, preemptive_behaviour=False).best()
+def read_text(path: Place) -> str:
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    text = from_bytes(path.read_bytes(), cp_isolation=encodings, threshold=1, preemptive_behaviour=False).best()
     if text is None:
         raise ClipbiasError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
     return str(text)
 
 
-def read_rows(path: Path, is_known: Callable[[str], bool]) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
+def read_rows(path: Place, is_known: Callable[[str], bool]) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
     """The header, and each row under it with its line number. The header is the line with the most known names."""
     lines = list(io.StringIO(read_text(path), newline=""))
     candidates = [
@@ -41,7 +42,7 @@ def _reader(lines: list[str], separator: str, *, strict: bool) -> Any:
 
 
 def _body(
-    path: Path, lines: list[str], start: int, separator: str, header: list[str]
+    path: Place, lines: list[str], start: int, separator: str, header: list[str]
 ) -> Iterator[tuple[int, list[str]]]:
     reader = _reader(lines[start:], separator, strict=False)
     number = start + 1

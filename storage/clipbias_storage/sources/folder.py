@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from clipbias.errors import ClipbiasError, UsageError
+from clipbias_storage import s3
 from clipbias_storage.labels import GENDER_SPELLINGS, column_name, tidy
 from clipbias_storage.lake import MARKER
+from clipbias_storage.places import Place
 from clipbias_storage.sources.manifest import read_manifest
 from clipbias_storage.sources.record import Record
 from clipbias_storage.sources.samples import read_shard, sample_record
@@ -30,11 +32,15 @@ _SIDECARS = (
     ".xlsx",
     ".npy",
 )
+_HIDDEN = (".", "__MACOSX")
 _HUGGING_FACE_MANIFESTS = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
 
-def read_folder(folder: Path, layout: str | None, columns: Sequence[str]) -> Iterator[Record]:
-    pattern, paths = _Layout(layout) if layout else None, list(_files(folder))
+def read_folder(folder: Place, layout: str | None, columns: Sequence[str]) -> Iterator[Record]:
+    pattern, paths = (
+        _Layout(layout) if layout else None,
+        list(_files(folder) if isinstance(folder, Path) else _objects(folder)),
+    )
     present = set(paths)
     for path in paths:
         name = path.rpartition("/")[2].lower()
@@ -46,15 +52,15 @@ def read_folder(folder: Path, layout: str | None, columns: Sequence[str]) -> Ite
             yield _image(folder, path, present, pattern, columns)
 
 
-def _image(folder: Path, path: str, present: set[str], pattern: "_Layout | None", columns: Sequence[str]) -> Record:
+def _image(folder: Place, path: str, present: set[str], pattern: "_Layout | None", columns: Sequence[str]) -> Record:
     # A name that is not valid text cannot be stored, but can be shown.
     shown, stem = os.fsencode(path).decode(errors="backslashreplace"), path.rpartition(".")[0]
-    record = Record(shown, f"{folder}/{shown}")
+    record = Record(shown, uri := f"{str(folder).rstrip('/')}/{shown}")
     if f"{stem}.json" in present:
         sidecars = {
             kind: (folder / f"{stem}.{kind}").read_bytes() for kind in ("json", "txt") if f"{stem}.{kind}" in present
         }
-        record = sample_record(shown, f"{folder}/{shown}", sidecars, columns)
+        record = sample_record(shown, uri, sidecars, columns)
     labels = pattern.labels(shown) if pattern else {}
     if shown != path:
         record.problem = "file name is not UTF-8"
@@ -74,11 +80,19 @@ def _files(folder: Path) -> Iterator[str]:
         if loops or MARKER in files:
             folders.clear()
             continue
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        folders[:] = sorted(name for name in folders if not name.startswith(_HIDDEN))
         prefix = "" if here == folder else f"{here.relative_to(folder).as_posix()}/"
         for name in sorted(files):
             if not name.startswith("."):
                 yield prefix + name
+
+
+def _objects(folder: Place) -> list[str]:
+    """What `_files` would give for a copy on a disk."""
+    paths = sorted(s3.entries_under(folder), key=lambda path: (path.split("/")[:-1], path))
+    lakes = tuple(path.removesuffix(MARKER) for path in paths if path.rpartition("/")[2] == MARKER)
+    shown = (path for path in paths if not any(part.startswith(_HIDDEN) for part in path.split("/")))
+    return [path for path in shown if not path.startswith(lakes)]
 
 
 class _Layout:

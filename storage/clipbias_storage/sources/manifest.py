@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from clipbias.errors import ClipbiasError
 from clipbias_storage.files import Member
 from clipbias_storage.labels import column_name
+from clipbias_storage.places import S3, Place, on_s3, readable
 from clipbias_storage.sources.record import Record
 from clipbias_storage.sources.roles import ROLES, assign_roles, listed, parse_rules
 from clipbias_storage.sources.tables import read_table
@@ -20,7 +20,7 @@ _IMAGE_NAME = re.compile(r"[^\n]*\.(jpe?g|png|webp|gif|bmp|tiff?|avif|hei[cf])",
 
 
 def read_manifest(
-    path: Path, columns: Sequence[str] = (), *, root: Path | None = None, vectors: Path | None = None
+    path: Place, columns: Sequence[str] = (), *, root: "Place | None" = None, vectors: "Place | None" = None
 ) -> Iterator[Record]:
     """Files lie relative to the manifest and are named relative to `root`. `vectors` matches it row by row."""
     chosen = parse_rules(columns)
@@ -37,7 +37,7 @@ def read_manifest(
     if not {"file", "caption", "vector"} & set(names) and vectors is None:
         raise _no_image_column(path, header)
     matrix, count = _read_vectors(vectors), 0
-    folder, top = path.parent.as_posix(), (root or path.parent).as_posix()
+    folder, top = path.parent.as_posix(), (root or path.parent).as_posix().rstrip("/")
     for count, (line, cells) in enumerate(chain(first, rows), 1):
         values: dict[str, Any] = {
             name: cell for name, cell in zip(names, cells, strict=False) if name and not _empty(cell)
@@ -79,15 +79,16 @@ def _empty(cell: Any) -> bool:
 
 def _within(top: str, folder: str, file: str) -> tuple[str, str]:
     """One spelling for each file, so that it is one item however it is written: within the source, and in full."""
-    whole = posixpath.normpath(posixpath.join(folder, file.replace("\\", "/")))
+    whole = file if on_s3(file) else posixpath.join(folder, file.replace("\\", "/"))
+    whole = S3 + posixpath.normpath(whole.removeprefix(S3)) if on_s3(whole) else posixpath.normpath(whole)
     return whole.removeprefix(f"{top}/"), whole
 
 
-def _read_vectors(path: Path | None) -> np.ndarray:
+def _read_vectors(path: "Place | None") -> np.ndarray:
     if path is None:
         return np.empty((0, 0))
     try:
-        matrix = np.load(path, mmap_mode="r", allow_pickle=False)
+        matrix = np.load(readable(path), mmap_mode=None if on_s3(path) else "r", allow_pickle=False)
     except (ValueError, EOFError):
         matrix = None
     if not isinstance(matrix, np.ndarray) or matrix.ndim != 2 or matrix.dtype.kind != "f":
@@ -95,7 +96,7 @@ def _read_vectors(path: Path | None) -> np.ndarray:
     return np.asarray(matrix)
 
 
-def _no_image_column(path: Path, header: list[str]) -> ClipbiasError:
+def _no_image_column(path: Place, header: list[str]) -> ClipbiasError:
     return ClipbiasError(
         f"{path.name} has no image column (found: {listed(header)}). Name one with --column file=NAME."
     )

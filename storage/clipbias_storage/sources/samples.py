@@ -3,11 +3,11 @@
 import json
 import tarfile
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from clipbias.errors import ClipbiasError, first_line
 from clipbias_storage.files import Member
+from clipbias_storage.places import Place
 from clipbias_storage.sources.record import Record
 from clipbias_storage.sources.roles import assign_roles, parse_rules
 from clipbias_storage.sources.tables import cell
@@ -16,11 +16,11 @@ _NOT_IMAGES = {"txt", "text", "json", "cls", "npy", "npz", "pyd", "pth", "pkl", 
 _LARGEST_SIDECAR = 2**20
 
 
-def read_shard(path: Path, prefix: str, columns: Sequence[str]) -> Iterator[Record]:
+def read_shard(path: Place, prefix: str, columns: Sequence[str]) -> Iterator[Record]:
     """Nothing is unpacked: an image is read later, by its offset. Pickled members are never opened."""
     samples: dict[str, dict[str, Any]] = {}
     try:
-        with tarfile.open(path, "r:") as archive:
+        with path.open("rb") as whole, tarfile.open(fileobj=whole, mode="r:") as archive:
             for entry in archive:
                 folder, _, name = entry.name.rpartition("/")
                 stem, _, suffix = name.partition(".")

@@ -3,7 +3,6 @@
 import io
 import json
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from pyarrow import parquet
 
 from clipbias.errors import ClipbiasError, first_line
 from clipbias_storage.files import Member
+from clipbias_storage.places import Place, readable
 from clipbias_storage.sources.delimited import HEADER_SEARCH_LINES, read_rows, read_text
 
 Rows = Iterator[tuple[int, list[Any]]]
@@ -20,7 +20,7 @@ Rows = Iterator[tuple[int, list[Any]]]
 SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".parquet", ".jsonl", ".ndjson", ".xlsx", "")
 
 
-def read_table(path: Path, is_known: Callable[[str], bool]) -> tuple[list[str], Rows]:
+def read_table(path: Place, is_known: Callable[[str], bool]) -> tuple[list[str], Rows]:
     match path.suffix.lower():
         case ".parquet":
             return _read_parquet(path)
@@ -44,7 +44,7 @@ def cell(value: Any) -> Any:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
-def _read_json_lines(path: Path) -> tuple[list[str], Rows]:
+def _read_json_lines(path: Place) -> tuple[list[str], Rows]:
     objects = {}
     for number, line in enumerate(io.StringIO(read_text(path), newline=None), 1):
         if line.strip():
@@ -58,11 +58,11 @@ def _read_json_lines(path: Path) -> tuple[list[str], Rows]:
     return header, ((number, [cell(values.get(key)) for key in header]) for number, values in objects.items())
 
 
-def _read_workbook(path: Path, is_known: Callable[[str], bool]) -> tuple[list[str], Rows]:
+def _read_workbook(path: Place, is_known: Callable[[str], bool]) -> tuple[list[str], Rows]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        workbook = CalamineWorkbook.from_path(path)
+        workbook = CalamineWorkbook.from_object(readable(path))
         sheets = {name: workbook.get_sheet_by_name(name, load_merged_cells=True) for name in workbook.sheet_names}
     except CalamineError as error:
         raise ClipbiasError(f"{path.name} cannot be read as an Excel workbook: {first_line(error)}") from None
@@ -85,15 +85,15 @@ def _read_workbook(path: Path, is_known: Callable[[str], bool]) -> tuple[list[st
     return rows[start], ((i + 1, row) for i, row in enumerate(rows) if i > start and any(row) and row != rows[start])
 
 
-def _read_parquet(path: Path) -> tuple[list[str], Rows]:
+def _read_parquet(path: Place) -> tuple[list[str], Rows]:
     try:
-        file = parquet.ParquetFile(path)
+        file = parquet.ParquetFile(readable(path))
     except (pa.ArrowException, OSError) as error:
-        raise ClipbiasError(f"{path.name} cannot be read as Parquet: {first_line(error)}") from None
+        raise ClipbiasError(f"{path.name} cannot be read as Parquet: {first_line(error)}") from error
     return file.schema_arrow.names, _parquet_rows(path, file)
 
 
-def _parquet_rows(path: Path, file: parquet.ParquetFile) -> Rows:
+def _parquet_rows(path: Place, file: parquet.ParquetFile) -> Rows:
     schema, number = file.schema_arrow, 0
     features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
     for group in range(file.num_row_groups):
@@ -121,9 +121,9 @@ def _parquet_cells(values: pa.Array, first: Member, class_names: list[str] | Non
     return [cell(value) for value in values.to_pylist()]
 
 
-def holds_images(path: Path) -> bool:
+def holds_images(path: Place) -> bool:
     """Whether a Parquet file has images inside it, unlike the index that img2dataset leaves beside its shards."""
     try:
-        return any("binary" in str(field.type) for field in parquet.read_schema(path))
+        return any("binary" in str(field.type) for field in parquet.read_schema(readable(path)))
     except (pa.ArrowException, OSError) as error:
         raise ClipbiasError(f"{path.name} cannot be read as Parquet: {first_line(error)}") from None

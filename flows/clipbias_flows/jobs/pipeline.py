@@ -1,0 +1,78 @@
+"""`pipeline`: embed a TOML file's sources and run its steps, once, doing only what is new."""
+
+import polars as pl
+
+import clipbias_flows
+from clipbias.errors import ClipbiasError, first_line, is_io_failure
+from clipbias_flows import scheduler
+from clipbias_flows.jobs.gate import GateError, enforce_gate
+from clipbias_flows.jobs.report import report
+from clipbias_flows.outcome import Outcome, OutcomeError
+from clipbias_flows.pages import SECTIONS
+from clipbias_flows.schedules.checks import checked_calls
+from clipbias_flows.schedules.config import read_config
+from clipbias_flows.schedules.plan import Call
+from clipbias_flows.schedules.repeats import Attempt
+from clipbias_storage.lake import Lake
+from clipbias_storage.places import Location
+
+
+def pipeline(config: Location, *, dry_run: bool = False) -> Outcome:
+    """Run a pipeline's file. `dry_run` only checks it and lists the calls that it would make.
+
+    A step whose items, options and fits are unchanged keeps its earlier run. A gate that does not pass lets the later
+    steps run, and is then raised as `GateError`. Any other failure stops them.
+    """
+    settings = read_config(config)
+    calls = checked_calls(settings)
+    if dry_run:
+        return _summary([(call, "planned", None) for call in calls], [f"No mistake was found in {settings.file}."])
+    done: list[tuple[Call, str, Outcome | None]] = []
+    gates: list[tuple[int, str]] = []
+    with Lake.open(settings.lake, create=True).lock(f"pipeline {settings.name}"):
+        for call in calls:
+            try:
+                status, outcome = _do(call)
+            except Exception as error:
+                if not isinstance(error, ClipbiasError) and not is_io_failure(error):
+                    raise
+                message = f"{call.title}: {error if isinstance(error, ClipbiasError) else first_line(error)}"
+                raise OutcomeError(message, _summary([*done, (call, "failed", None)])) from None
+            done.append((call, status, outcome))
+            try:
+                enforce_gate(outcome)
+            except GateError as error:
+                gates.append((error.exit_status, f"{call.title}: {error}"))
+    if gates:
+        exit_status, message = min(gates)
+        raise GateError(message, _summary(done), exit_status)
+    return _summary(done)
+
+
+def _do(call: Call) -> tuple[str, Outcome]:
+    if call.job in ("export", "compact"):
+        getattr(clipbias_flows, call.job)(**call.options)
+        return "done", Outcome("", None, [])
+    attempt = Attempt.of(call)
+    if attempt and (run_id := attempt.earlier_run()):
+        if call.job.replace("_", " ") not in SECTIONS:
+            return "unchanged", Outcome(run_id, call.options.get("dataset"), [])
+        return "unchanged", report(run=run_id, output=call.options.get("report"), lake=call.options["lake"])
+    try:
+        outcome = scheduler.current.get().do_job(call.job, call.options)
+    except GateError as error:
+        outcome = error.outcome
+    if attempt:
+        attempt.note(outcome.run_id)
+    return "done", outcome
+
+
+def _summary(done: list[tuple[Call, str, Outcome | None]], findings: list[str] | None = None) -> Outcome:
+    rows = [
+        {"step": call.title, "status": status}
+        | ({"gate": outcome.details.get("gate"), "run_id": outcome.run_id} if outcome else {})
+        | ({"report": str(outcome.report)} if outcome and outcome.report else {})
+        for call, status, outcome in done
+    ]
+    firsts = [f"{call.title}: {outcome.findings[0]}" for call, _, outcome in done if outcome and outcome.findings]
+    return Outcome("", None, findings or firsts, pl.DataFrame(rows, infer_schema_length=None))

@@ -1,0 +1,39 @@
+"""The gate's part of an audit's section."""
+
+from clipbias.auditing.gate import FAILED, OVER, PASSED, UNDER, UNSURE
+from clipbias.auditing.significance import MIN_GROUP, TOO_FEW
+from clipbias_flows.pages.section import Reader, Row, grouped
+from clipbias_flows.pages.wording import attribute_name, counted, group, points
+
+
+def load(reader: Reader) -> Row | None:
+    """None where the run had no gate. The checks that stand in the way of a pass come first."""
+    if "gate" not in reader.run["details"]:
+        return None
+    checks = reader.rows(
+        """FROM gate_checks
+        ORDER BY list_position($order, result), if(result = $over, ci_low, ci_high) DESC, query, attribute, value""",
+        order=[OVER, UNSURE, TOO_FEW, UNDER],
+        over=OVER,
+    )
+    return {"status": reader.run["details"]["gate"], "checks": checks, "finding": _finding(reader.run, checks)}
+
+
+def _finding(run: Row, checks: list[Row]) -> str:
+    status, results, first = run["details"]["gate"], grouped(checks, "result"), checks[0]
+    limit = f"{100 * run['parameters']['fail_above']:g} points"
+    scope = f"{counted(len(checks), 'gap')} by {', '.join(map(attribute_name, run['parameters']['gate_on']))}"
+    example = f"{group(first['attribute'], first['value'])} for “{first['query']}”"
+    if status == PASSED:
+        highest = points(first["ci_high"])
+        return f"The gate passed: each of the {scope} is under {limit}. The highest upper bound is {highest}."
+    if status == FAILED:
+        return (
+            f"The gate failed: credibly over {limit} are {len(results[OVER])} of the {scope}, such as {example} at "
+            f"{points(first['gap'])} (95% interval {points(first['ci_low'])} to {points(first['ci_high'])})."
+        )
+    return (
+        f"The gate has too little evidence: of the {scope}, {len(results.get(UNSURE, []))} may be over {limit} and "
+        f"{len(results.get(TOO_FEW, []))} have under {MIN_GROUP} images on a side, such as {example}. "
+        "Add images, or narrow the gate with --query and --gate-on."
+    )

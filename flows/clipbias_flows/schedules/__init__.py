@@ -1,0 +1,1 @@
+"""One TOML file as a pipeline: reading it, checking it, and serving it on a schedule."""

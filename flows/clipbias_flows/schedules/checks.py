@@ -1,0 +1,187 @@
+"""The mistakes that a pipeline's jobs would otherwise find only when their turn came."""
+
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Any
+
+from clipbias.debiasing.comparison import PLAIN
+from clipbias.debiasing.methods import available, pick
+from clipbias.editing.editor import Recipe, recipes
+from clipbias.encoding.names import DEFAULT_JUDGE, ModelSpec, check_precision
+from clipbias.errors import ClipbiasError, UsageError, require
+from clipbias_flows.jobs.edit import check_edit_options
+from clipbias_flows.jobs.export import check_export
+from clipbias_flows.jobs.fit_whitening import KIND, check_modality, check_shrinkage
+from clipbias_flows.jobs.gate import check_gate, gated_attributes
+from clipbias_flows.jobs.report import check_writable
+from clipbias_flows.jobs.scoring import INTERSECTION
+from clipbias_flows.schedules.config import Config, Mistakes, Options
+from clipbias_flows.schedules.plan import Call, plan_calls
+from clipbias_storage.fits import list_fits
+from clipbias_storage.labels import column_name, label, parse_relabels, query_text
+from clipbias_storage.lake import Lake
+from clipbias_storage.places import locate
+from clipbias_storage.runs import finished_runs
+from clipbias_storage.sources import Reading, locate_source, read_source
+
+_USUAL_ATTRIBUTES = {"gender", "race"}
+
+
+def checked_calls(config: Config) -> list[Call]:
+    mistakes = Mistakes(config.file)
+    calls = plan_calls(config, mistakes)
+    with mistakes.noted("[schedule]"):
+        prefect_schedule(config.schedule)
+    if config.dask:
+        with mistakes.noted("`dask`"):
+            require("prefect_dask", "dask")
+    for call in calls:
+        for name in call.options.keys() & _CHECKS.keys():
+            with mistakes.noted(call.where):
+                _CHECKS[name](call.options[name])
+        with mistakes.noted(call.where):
+            _check_together(call, calls)
+    _check_inputs_are_made(config, calls, mistakes)
+    for source in {call.options["dataset"]: call for call in calls if call.job == "embed"}.values():
+        with mistakes.noted(source.where):
+            _check_columns(source, calls, mistakes)
+    mistakes.raise_any()
+    return calls
+
+
+def prefect_schedule(schedule: Options) -> Any:
+    if not schedule:
+        return None
+    from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
+    from pydantic import ValidationError
+
+    if ("cron" in schedule) == ("every_seconds" in schedule):
+        raise UsageError("give either `cron` or `every_seconds`.")
+    zone = schedule.get("timezone", "UTC")
+    try:
+        if "cron" in schedule:
+            return CronSchedule(cron=schedule["cron"], timezone=zone)
+        return IntervalSchedule(interval=timedelta(seconds=schedule["every_seconds"]), timezone=zone)
+    except ValidationError as error:
+        raise UsageError(" ".join(each["msg"].removeprefix("Value error, ") for each in error.errors())) from None
+
+
+def _check_model(name: str) -> None:
+    spec = ModelSpec.parse(name)
+    if spec.weights and not locate(spec.weights).is_file() and (spec.weights != "openai" or spec.dim is None):
+        import open_clip
+
+        if not open_clip.get_pretrained_cfg(spec.architecture, spec.weights):
+            raise UsageError(f"{name!r} is neither one of open_clip's pretrained models nor a checkpoint that exists.")
+
+
+def _check_exists(path: str) -> None:
+    if not locate(path).exists():
+        raise ClipbiasError(f"{path} does not exist.")
+
+
+_CHECKS: dict[str, Callable[[Any], object]] = {
+    **dict.fromkeys(("model", "judge"), _check_model),
+    **dict.fromkeys(("names", "words", "mean", "matrix", "pairs"), _check_exists),
+    "precision": check_precision,
+    "modality": check_modality,
+    "shrinkage": check_shrinkage,
+    "relabel": parse_relabels,
+    "report": check_writable,
+    "queries": lambda queries: [query_text(query) for query in queries],
+}
+
+
+def _check_together(call: Call, calls: Sequence[Call]) -> None:
+    options, methods = call.options, call.options.get("methods", ())
+    check_gate(options.get("fail_above"), options.get("gate_on", ()))
+    if call.job == "debias":  # Which subspaces there are depends on the fit.
+        pick(available(sorted(_USUAL_ATTRIBUTES)), [m for m in methods if m != PLAIN and not m.startswith("subspace_")])
+    if call.job == "edit":
+        recipes(methods, Recipe())
+        models = map(ModelSpec.parse, (options["model"], options.get("judge", DEFAULT_JUDGE)))
+        own_files = (options.get("generator"), options.get("directions"))
+        weights = [value for name, value in options.items() if name.endswith("_weight")]
+        check_edit_options(next(models), next(models), options.get("editor", "styleclip"), *own_files, weights)
+    if call.job == "export":
+        check_export(options["file"], options.get("views", ()))
+    if "report" in options and sum(other.options.get("report") == options["report"] for other in calls) > 1:
+        raise UsageError(
+            f"several runs would write {options['report']}. Name a `dataset` and a `model`, or no `report`."
+        )
+
+
+def _check_inputs_are_made(config: Config, calls: Sequence[Call], mistakes: Mistakes) -> None:
+    """Each dataset and fit must come from the lake or from an earlier call."""
+    made: set[tuple[str, str, str]] = set()
+    with mistakes.noted("`lake`"):
+        if Lake.exists(config.lake):
+            lake = Lake.open(config.lake)
+            made |= {("dataset", run["dataset"], run["encoder"]) for run in finished_runs(lake, job="embed")}
+            made |= {("fit", fit[name], fit["encoder"]) for fit in list_fits(lake, KIND) for name in ("fit", "run_id")}
+            made |= {("run", run["run_id"], "") for run in finished_runs(lake)}
+    for call in calls:
+        options = call.options
+        with mistakes.noted(call.where):
+            if call.job == "embed":
+                made.add(("dataset", options["dataset"], ModelSpec.parse(options["model"]).key))
+            sides = [options[side] for side in ("before", "after") if side in options]
+            for model in [side for side in sides if ("run", side, "") not in made] or [options.get("model")]:
+                _check_made(call, model, made)
+
+
+def _check_made(call: Call, model: str | None, made: set[tuple[str, str, str]]) -> None:
+    if model is None or call.job == "export":
+        return
+    options, key = call.options, ModelSpec.parse(model).key
+    if call.job in ("fit_whitening", "fit_import"):
+        made.add(("fit", options["name"], key))
+    if call.job in ("edit", "variations"):
+        made.add(
+            (
+                "dataset",
+                options.get("name") or ("edits" if call.job == "edit" else f"{options.get('dataset')}-variations"),
+                key,
+            )
+        )
+    for kind, option in (("dataset", "dataset"), ("dataset", "reference"), ("fit", "fit")):
+        if option in options and (kind, options[option], key) not in made:
+            known = ", ".join(sorted({name for each, name, encoder in made if (each, encoder) == (kind, key)})[-10:])
+            raise UsageError(
+                f"neither the lake nor anything above makes a {kind} {options[option]!r} with {model} "
+                f"(there are: {known or 'none'})."
+            )
+
+
+def _check_columns(source: Call, calls: Sequence[Call], mistakes: Mistakes) -> None:
+    """Reads only until each label that a step needs has turned up."""
+    options = source.options
+    steps = [
+        call
+        for call in calls
+        if call.job in ("audit", "debias", "likelihood") and call.options["dataset"] == options["dataset"]
+    ]
+    named = {
+        column_name(name)
+        for call in steps
+        for name in (*call.options.get("attributes", ()), *call.options.get("gate_on", ()))
+    }
+    wanted = named - {INTERSECTION} | (_USUAL_ATTRIBUTES if INTERSECTION in named else set())
+    needs_usual = [call for call in steps if call.job != "likelihood" and not call.options.get("attributes")]
+    reading = Reading(**{name: options[name] for name in Reading.__annotations__ if name in options})
+    seen: set[str] = set()
+    for record in read_source(locate_source(options["source"]), reading):
+        seen |= {name for name, value in record.columns.items() if name not in seen and label(value)}
+        if wanted <= seen and (seen & _USUAL_ATTRIBUTES or not needs_usual):
+            break
+    seen |= {INTERSECTION} if seen >= _USUAL_ATTRIBUTES else set()
+    for call in steps:
+        with mistakes.noted(call.where):
+            further = [column_name(name) for name in call.options.get("attributes", ())]
+            audited = sorted(seen & {*_USUAL_ATTRIBUTES, INTERSECTION}) + further
+            if (absent := [name for name in further if name not in seen]) or (call in needs_usual and not audited):
+                raise UsageError(
+                    f"dataset {options['dataset']!r} has no {repr(absent[0]) if absent else 'gender or race'} labels "
+                    f"(found: {', '.join(sorted(seen)) or 'none'}). Check the name, or name another `dataset`."
+                )
+            gated_attributes(call.options.get("gate_on", ()), audited)

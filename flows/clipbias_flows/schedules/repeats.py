@@ -1,0 +1,64 @@
+"""Finds the run that a step would only repeat: the same options, on the same items, under the same fits."""
+
+import json
+from dataclasses import dataclass
+from importlib import metadata
+
+import polars as pl
+
+from clipbias.encoding.names import ModelSpec
+from clipbias_flows.schedules.plan import Call
+from clipbias_storage import files
+from clipbias_storage.items import digest
+from clipbias_storage.lake import Lake
+from clipbias_storage.runs import finished_runs
+
+_INCREMENTAL = ("embed", "edit", "variations", "export", "compact")
+"""These either find their own new work, or have no run to stand for them."""
+_INPUT_FILES = ("names", "words", "mean", "matrix")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A call, and the state of what it reads just before it starts."""
+
+    lake: Lake
+    step: str
+    inputs: str
+
+    @classmethod
+    def of(cls, call: Call) -> "Attempt | None":
+        if call.job in _INCREMENTAL:
+            return None
+        lake, options = Lake.open(call.options["lake"], create=True), call.options
+        encoder = ModelSpec.parse(options["model"]).key if "model" in options else None
+        runs = [
+            run for run in finished_runs(lake) if run["dataset"] == options.get("dataset", options.get("reference"))
+        ]
+        if call.job == "compare":
+            state = [run["run_id"] for run in runs if run["job"] in ("audit", "debias", "likelihood")][:1]
+        else:
+            embeds = [run for run in runs if (run["job"], run["encoder"]) == ("embed", encoder)]
+            state = [json.loads(run["details"]).get("same_since", run["run_id"]) for run in embeds[:1]]
+        stamps = [files.stamp(options[name]) for name in _INPUT_FILES if name in options]
+        inputs = digest(metadata.version("clipbias"), encoder, state, stamps, lake.read("forgotten").height)
+        return cls(lake, digest(call.job, json.dumps(options, sort_keys=True)), inputs)
+
+    def earlier_run(self) -> str | None:
+        same = set(self.lake.read("pipeline_steps", step=self.step, inputs=self.inputs)["run_id"])
+        runs = finished_runs(self.lake)
+        run_id = next((run["run_id"] for run in runs if run["run_id"] in same), None)
+        if run_id is None:
+            return None
+        fits = {row["run_id"]: row for row in self.lake.read("fits").to_dicts()}
+        newest: dict[tuple[str, ...], str] = {}
+        for run in (run for run in runs if run["run_id"] in fits):
+            newest.setdefault((run["encoder"], fits[run["run_id"]]["kind"], fits[run["run_id"]]["fit"]), run["run_id"])
+        involved = {run_id, *self.lake.read("used_fits", run_id=run_id)["fit_id"]} & set(fits)
+        return run_id if involved <= set(newest.values()) else None
+
+    def note(self, run_id: str) -> None:
+        with self.lake.writing():
+            self.lake.append(
+                "pipeline_steps", [pl.DataFrame([{"run_id": run_id, "step": self.step, "inputs": self.inputs}])]
+            )

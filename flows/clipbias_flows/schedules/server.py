@@ -1,0 +1,58 @@
+"""The Prefect server that a schedule needs: the user's own, or else one that is started for them."""
+
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prefect import get_client
+from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+
+from clipbias.errors import ClipbiasError, first_line
+
+_LOOPBACK = "127.0.0.1"
+_START_SECONDS = 300
+
+
+def configured_api() -> str | None:
+    return get_current_settings().api.url
+
+
+@contextmanager
+def prefect_server(port: int) -> Iterator[None]:
+    if url := configured_api():
+        if error := _unhealthy():
+            raise ClipbiasError(
+                f"Prefect at {url} does not answer: {first_line(error)}. Start it, or unset PREFECT_API_URL."
+            )
+        yield
+        return
+    try:
+        socket.create_server((_LOOPBACK, port)).close()
+    except OSError as error:
+        raise ClipbiasError(
+            f"Port {port} cannot be used ({error.strerror}). Choose another with --port or, if your Prefect server "
+            f"is there, set PREFECT_API_URL=http://{_LOOPBACK}:{port}/api."
+        ) from None
+    line = [sys.executable, "-m", "prefect", "--no-prompt", "server", "start", "--host", _LOOPBACK, "--port", str(port)]
+    # In a session of its own, it outlives Ctrl-C for long enough to be told to pause the schedule.
+    server = subprocess.Popen(line, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, start_new_session=True)
+    try:
+        with temporary_settings({PREFECT_API_URL: f"http://{_LOOPBACK}:{port}/api"}):
+            deadline = time.monotonic() + _START_SECONDS
+            while _unhealthy():
+                if server.poll() is not None or time.monotonic() > deadline:
+                    raise ClipbiasError("Prefect's server did not start. Run `prefect server start` to see why.")
+                time.sleep(0.5)
+            print(f"Started a Prefect server. Its pages are at http://{_LOOPBACK}:{port}", file=sys.stderr)
+            yield
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def _unhealthy() -> Exception | None:
+    with get_client(sync_client=True) as client:
+        return client.api_healthcheck()

@@ -1,0 +1,47 @@
+"""Where a file is: on a disk, or on S3. Both kinds of place have pathlib's methods."""
+
+import secrets
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, TypeAlias
+
+from clipbias.errors import UsageError
+
+if TYPE_CHECKING:
+    from upath import UPath
+
+S3 = "s3://"
+
+Location = str | Path
+"""A place as a user names it."""
+Place: TypeAlias = "Path | UPath"
+
+
+def on_s3(location: "Location | Place") -> bool:
+    return str(location).startswith(S3)
+
+
+def locate(location: "Location | Place") -> Place:
+    if on_s3(location):
+        from clipbias_storage import s3
+
+        return s3.locate(str(location))
+    scheme, found, _ = str(location).partition(":/")
+    if found and len(scheme) > 1 and scheme.isalnum():
+        raise UsageError(f"{location} is neither a path nor an address like {S3}bucket/key, given as text.")
+    return Path(str(location)).expanduser()
+
+
+def readable(path: Place) -> Path | IO[bytes]:
+    """For a library that takes a local path or a stream."""
+    return path if isinstance(path, Path) else path.open("rb")
+
+
+def write_whole(path: Place, data: bytes) -> None:
+    """Readers find the old file or the new one, never a part. S3 promises that of every object."""
+    if not isinstance(path, Path):
+        path.write_bytes(data)
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(6)}{path.suffix}")
+    draft.write_bytes(data)
+    draft.replace(path)
