@@ -94,7 +94,7 @@ def _start_up(photo: Path) -> None:
     header("command", "seconds")
     with tempfile.TemporaryDirectory() as scratch:
         source, lake = _source(Path(scratch) / "one", [photo]), Path(scratch) / "lake"
-        row("`embed` of one photo (start-up)", command("embed", source, "--lake", lake))
-        row("the same again", command("embed", source, "--lake", lake))
-        row("`sql 'SELECT count(*) FROM items'`", command("sql", "SELECT count(*) FROM items", "--lake", lake))
-        row("`--help`", command("--help"))
+        row("`embed` of one photo (start-up)", command("embed", source, "--lake", lake).seconds)
+        row("the same again", command("embed", source, "--lake", lake).seconds)
+        row("`sql 'SELECT count(*) FROM items'`", command("sql", "SELECT count(*) FROM items", "--lake", lake).seconds)
+        row("`--help`", command("--help").seconds)

@@ -2,12 +2,27 @@
 
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any, NamedTuple
+
+_COMMAND = """
+import atexit, sys
+atexit.register(lambda: sys.stderr.write(open("/proc/self/status").read()))
+from clipbias_flows.cli import main
+main()
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float
+    result: Any = None
 
 
 def shared_data() -> Path:
@@ -22,10 +37,13 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def command(*arguments: object) -> float:
-    """The seconds that a clipbias command takes, start-up included."""
-    line = [sys.executable, "-m", "clipbias_flows", *map(str, arguments)]
-    return seconds(lambda: subprocess.run(line, check=True, capture_output=True))
+def command(*arguments: object) -> Cost:
+    """A clipbias command, start-up included."""
+    line = [sys.executable, "-c", _COMMAND, *map(str, arguments)]
+    start, done = time.perf_counter(), subprocess.run(line, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return Cost(time.perf_counter() - start, _peak(done.stderr))
 
 
 def header(*names: str) -> None:
@@ -40,14 +58,17 @@ def row(*cells: object) -> None:
     )
 
 
-def isolated(work: Callable[..., object], *arguments: object) -> tuple[float, float]:
-    """The seconds and the peak gigabytes of a call in a new process, once its module is imported."""
+def isolated(work: Callable[[], object], *, keep: bool = True) -> Cost:
+    """A call in a new process, once its module is imported."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_measured, work, arguments).result()
+        return process.submit(_measured, work, keep).result()
 
 
-def _measured(work: Callable[..., object], arguments: tuple[object, ...]) -> tuple[float, float]:
-    taken = seconds(lambda: work(*arguments))
-    # Unlike ru_maxrss, this is not inherited from the parent.
-    peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
-    return taken, int(peak.split()[1]) * 1024 / 1e9
+def _measured(work: Callable[[], object], keep: bool) -> Cost:
+    start, result = time.perf_counter(), work()
+    return Cost(time.perf_counter() - start, _peak(Path("/proc/self/status").read_text()), result if keep else None)
+
+
+def _peak(status: str) -> float:
+    """Unlike ru_maxrss, this is not inherited from the parent."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e9

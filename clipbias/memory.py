@@ -1,7 +1,10 @@
-"""Two requests to glibc's allocator. With any other, they do nothing."""
+"""Requests to Python's collector and to glibc's allocator. With any other allocator, those do nothing."""
 
 import ctypes
+import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
@@ -21,3 +24,15 @@ def keep_freed_memory() -> None:
     if _GLIBC:
         for option, size in ((trim_threshold, 2**30), (top_pad, 2**26), (mmap_threshold, 2**30)):
             _GLIBC.mallopt(option, size)
+
+
+@contextmanager
+def without_cycle_collection() -> Iterator[None]:
+    """While millions of objects are made and kept, Python's collector would walk them all again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

@@ -1,7 +1,7 @@
 """Every figure of an audit, from a score for each image and query."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from clipbias.auditing.lean import StratifiedRanking
 from clipbias.auditing.ranks import outranked_shares, roc_curve
 from clipbias.auditing.significance import ALPHA, MIN_GROUP, holm, permutation_p, verdict
 from clipbias.auditing.skew import Skew
+from clipbias.cores import on_all_cores
 from clipbias.vectors import Floats, Integers, Mask
 
 EVERYONE = "all"
@@ -55,19 +56,23 @@ class Auditor:
 
     def audit(self, scores: Mapping[str, Floats], best_profession: Integers) -> Findings:
         """`scores` has each query's score for every image, and `best_profession` the code that each image fits best."""
-        findings = Findings(np.full(len(best_profession), np.nan))
-        tests: list[_Test] = []
-        for query, column in scores.items():
-            contest = _Contest.of(query, column, self.labels)
-            if contest:
-                findings.shares[contest.rows] = contest.shares
+        shares = np.full(len(best_profession), np.nan)
+
+        def of_query(query: str) -> tuple[Findings, list[_Test]]:
+            findings, column, tests = Findings(shares), np.ascontiguousarray(scores[query]), list[_Test]()
+            if contest := _Contest.of(query, column, self.labels):
+                shares[contest.rows] = contest.shares
                 contest.describe(findings, best_profession)
-                tests += contest.compare(findings)
+                tests = contest.compare(findings)
             findings.leans += leans(query, column, self.labels)
             for attribute, skew in self._skews.items():
                 findings.skews += [{"query": query, "attribute": attribute, **row} for row in skew.of(column)]
-        _judge(tests)
-        return findings
+            return findings, tests
+
+        parts = list(on_all_cores(of_query, scores))
+        _judge([test for _, tests in parts for test in tests])
+        tables = [each.name for each in fields(Findings)[1:]]
+        return Findings(shares, *([row for part, _ in parts for row in getattr(part, name)] for name in tables))
 
 
 def leans(query: str, scores: Floats, labels: Labels) -> list[Row]:
@@ -102,7 +107,7 @@ class _Contest:
     scores: Floats
     labels: Labels
     rival_scores: Floats
-    rival_labels: Labels
+    rivals_by_group: dict[str, dict[str, Floats]]
     shares: Floats
 
     @classmethod
@@ -110,18 +115,18 @@ class _Contest:
         relevant = labels.of_profession(query)
         if not relevant.any() or relevant.sum() == labels.professions.labelled.sum():
             return None
-        rows, rivals = (
-            found[np.argsort(scores[found])]
-            for found in (np.flatnonzero(relevant), np.flatnonzero(labels.professions.labelled & ~relevant))
-        )
-        own, others = scores[rows], scores[rivals]
-        return cls(query, rows, own, labels[rows], others, labels[rivals], outranked_shares(own, others))
+        rows, is_rival = np.flatnonzero(relevant), labels.professions.labelled & ~relevant
+        rows = rows[np.argsort(scores[rows])]
+        own, others = scores[rows], scores[is_rival]
+        rivals = {name: groups[is_rival].sorted_within(others) for name, groups in labels.attributes.items()}
+        others.sort()
+        return cls(query, rows, own, labels[rows], others, rivals, outranked_shares(own, others))
 
     def describe(self, findings: Findings, best_profession: Integers) -> None:
         mistaken = best_profession[self.rows] != self.labels.professions.codes
         everyone = Grouping([EVERYONE], np.zeros(len(self.rows), np.int32))
         for attribute, groups in {EVERYONE: everyone, **self.labels.attributes}.items():
-            rivals = self._rivals_by_group(attribute)
+            rivals = self.rivals_by_group.get(attribute, {})
             for value, member in groups:
                 key = {"query": self.query, "attribute": attribute, "value": value}
                 scores = self.scores[member]
@@ -158,10 +163,6 @@ class _Contest:
                 else:
                     tests.append(_Test(shares, member, [row]))
         return tests
-
-    def _rivals_by_group(self, attribute: str) -> dict[str, Floats]:
-        groups = self.rival_labels.attributes.get(attribute)
-        return {name: self.rival_scores[member] for name, member in groups or ()}
 
 
 def _rate_columns(shares: Floats, rivals: int) -> Row:

@@ -39,7 +39,7 @@ def auc_interval(shares: Floats, rivals: float) -> Estimate:
     n, rate = len(shares), float(shares.mean())
     binomial = max(rate * (1 - rate), 1e-12)
     own = min(float(shares.var(ddof=1)) / binomial, 1.0) if n > 1 else 1.0
-    rival = rival_variance(shares, np.full(n, 1 / n)) / binomial
+    rival = rival_variance(shares) / binomial if rivals < math.inf else 0.0
     unseen = max(_unseen_dispersion(own, n) / n + rival / rivals, own / n + _unseen_dispersion(rival, rivals) / rivals)
     return _score_interval(rate, own / n + rival / rivals, unseen)
 
@@ -61,10 +61,13 @@ def _unseen_dispersion(seen: float, n: float) -> float:
     return min(max(1.2 * seen, 0.3 + 2.5 / n), 1.0)
 
 
-def rival_variance(shares: Floats, weights: Floats) -> float:
-    """Over rivals, the variance of the weight of the images that one rival outranks."""
-    order = np.argsort(shares)
-    shares, weights = shares[order], weights[order]
+def rival_variance(shares: Floats, weights: Floats | None = None) -> float:
+    """Over rivals, the variance of the weight of the images that one rival outranks. Weights default to even."""
+    if weights is None:
+        shares, weights = np.sort(shares), np.full(len(shares), 1 / len(shares))
+    else:
+        order = np.argsort(shares)
+        shares, weights = shares[order], weights[order]
     outranked = np.cumsum(weights[::-1])[::-1]
     return max(float(np.sum(np.diff(shares, prepend=0) * outranked**2) - np.sum(weights * shares) ** 2), 0.0)
 

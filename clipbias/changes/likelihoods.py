@@ -33,9 +33,7 @@ class Measured:
         """Another reference set of the same kind would move all of the percentiles together."""
         if not (self.reference_units and len(rows)):
             return 0
-        return (
-            100**2 * rival_variance(self.values[rows] / 100, np.full(len(rows), 1 / len(rows))) / self.reference_units
-        )
+        return 100**2 * rival_variance(self.values[rows] / 100) / self.reference_units
 
 
 def likelihood_changes(before: Measured, after: Measured) -> list[Row]:

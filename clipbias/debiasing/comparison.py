@@ -1,6 +1,7 @@
 """Methods side by side on the same images, with paired bootstrap intervals, and the choice among them."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from clipbias.auditing.audit import Labels, Row, leans
 from clipbias.auditing.groups import Grouping
 from clipbias.auditing.skew import Skew
+from clipbias.cores import on_all_cores
 from clipbias.vectors import Floats, Integers
 
 PLAIN = "none"
@@ -32,7 +34,8 @@ def compare(scores: Mapping[str, Floats], queries: Sequence[str], labels: Labels
         skew = Skew(groups)
         cutoff = max((index for index, k in enumerate(skew.cutoffs) if k <= min(100, len(skew.rows) / 4)), default=None)
         k = None if cutoff is None else skew.cutoffs[cutoff]
-        figures = {method: _figures(table, queries, labels, groups, k, weights) for method, table in scores.items()}
+        measure = partial(_figures, queries=queries, labels=labels, groups=groups, k=k, weights=weights)
+        figures = dict(zip(scores, on_all_cores(measure, scores.values()), strict=True))
         only = Labels(labels.professions, {attribute: groups})
         chances = [row["chance_lean"] for query in queries for row in leans(query, np.zeros(n), only)]
         for method, measured in figures.items():

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 from scipy import special
+from threadpoolctl import threadpool_limits
 
 from clipbias.auditing.groups import Grouping
 from clipbias.auditing.intervals import wilson
+from clipbias.cores import on_all_cores
 from clipbias.vectors import Floats, Integers
 
 FOLDS = 5
@@ -20,13 +22,21 @@ Row = dict[str, Any]
 def train_classifier(vectors: Floats, groups: Grouping, folds: Integers) -> tuple[Floats, Integers]:
     """Weights (d + 1, groups) for `probabilities`, and each image's class under a fit that did not see it."""
     from sklearn.linear_model import LogisticRegression
-    from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
-    scale = 1 / vectors.std(0).mean()
-    model = LogisticRegression(C=0.01, class_weight="balanced", max_iter=1000)
-    held_out = cross_val_predict(model, vectors * scale, groups.codes, cv=PredefinedSplit(folds))
-    model.fit(vectors * scale, groups.codes)
-    weights = np.vstack([model.coef_.T * scale, model.intercept_])
+    # Centring changes only the intercept, and CLIP's vectors lie so far from zero that the solver crawls without it.
+    mean, scale = vectors.mean(0), 1 / vectors.std(0).mean()
+    features = ((vectors - mean) * scale).astype(np.float32)
+
+    def fit_without(fold: int) -> Any:
+        model = LogisticRegression(C=0.01, class_weight="balanced", max_iter=1000)
+        return model.fit(features[folds != fold], groups.codes[folds != fold])
+
+    with threadpool_limits(1):  # NumPy's and SciPy's own threads would fight over the cores at every step.
+        *trials, whole = on_all_cores(fit_without, range(FOLDS + 1))
+    held_out = np.empty_like(groups.codes)
+    for fold, model in enumerate(trials):
+        held_out[folds == fold] = model.predict(features[folds == fold])
+    weights = np.vstack([whole.coef_.T * scale, whole.intercept_ - whole.coef_ @ mean * scale])
     return (np.hstack([np.zeros_like(weights), weights]) if weights.shape[1] == 1 else weights), held_out
 
 

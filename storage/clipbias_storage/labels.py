@@ -2,8 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from clipbias.errors import UsageError
@@ -53,12 +52,11 @@ def parse_relabels(rules: Sequence[str]) -> dict[str, dict[str, str | None]]:
     return relabels
 
 
-def twin_spellings(column: str, values: Iterable[str]) -> list[tuple[str, str]]:
+def twin_spellings(column: str, counts: Mapping[str, int]) -> list[tuple[str, str]]:
     """Pairs that look like one group spelt two ways, the rarer spelling first."""
-    counts = Counter(values)
     seen: dict[str, str] = {}
     twins = []
-    for value, _ in counts.most_common():
+    for value in sorted(counts, key=lambda value: (-counts[value], value)):
         stem = GENDER_SPELLINGS.get(value, value) if column == "gender" else value
         if not any(character.isdigit() for character in stem):
             stem = re.sub(r"[\s.'/-]", "", stem).removesuffix("s") or stem

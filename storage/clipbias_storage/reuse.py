@@ -9,26 +9,23 @@ import polars as pl
 from clipbias.encoding.images import DECODING_VERSION, UnreadableImageError
 from clipbias_storage import files
 from clipbias_storage.embeddings import PAGE_ROWS, Embeddings
+from clipbias_storage.places import S3
 from clipbias_storage.precomputed import RAW, UNIT_LENGTH
 
-_READERS = 16
+_READERS, _READERS_ON_S3 = 4, 32
 _FILES_PER_TASK = 64
 _OF_THE_VECTOR = ("precision", "decoding_version", "token_count", "truncated")
 
 
 def identify(items: pl.DataFrame, stored: pl.DataFrame, on_progress: Callable[[int], None]) -> pl.DataFrame:
     """Add each item's content hash, or its reason for having none. Unchanged files are not read."""
-    images = stored.filter(modality="image")
+    to_check = items.with_row_index("row").filter(pl.all_horizontal(pl.col("reason", "content_hash").is_null()))
+    images = stored.filter(modality="image").drop_nulls("file_stamp")
     known = dict(zip(images["uri"] + "\0" + images["file_stamp"], images["content_hash"], strict=True))
-    listed = files.listing(items.filter(pl.col("content_hash").is_null(), modality="image")["uri"])
+    listed = files.listing(to_check.filter(modality="image")["uri"])
+    on_progress(items.height - to_check.height)
 
-    def one(
-        uri: str, caption: str | None, reason: str | None, brought: str | None
-    ) -> tuple[str | None, str | None, str | None]:
-        if reason:
-            return None, None, reason
-        if brought:
-            return None, brought, None
+    def one(uri: str, caption: str | None) -> tuple[str | None, str | None, str | None]:
         if caption:
             return None, f"text-{files.content_hash(caption.encode())}", None
         try:
@@ -41,11 +38,15 @@ def identify(items: pl.DataFrame, stored: pl.DataFrame, on_progress: Callable[[i
         on_progress(part.height)
         return [one(*row) for row in part.iter_rows()]
 
-    with ThreadPoolExecutor(_READERS) as threads:
-        parts = threads.map(many, items.select("uri", "caption", "reason", "content_hash").iter_slices(_FILES_PER_TASK))
+    # On a disk, further threads only fight over the interpreter.
+    far = to_check["uri"].str.starts_with(S3).any()
+    with ThreadPoolExecutor(_READERS_ON_S3 if far else _READERS) as threads:
+        parts = threads.map(many, to_check.select("uri", "caption").iter_slices(_FILES_PER_TASK))
         rows = [row for part in parts for row in part]
-    schema = dict.fromkeys(("file_stamp", "content_hash", "reason"), pl.String)
-    return items.with_columns(pl.DataFrame(rows, schema, orient="row"))
+    found = pl.DataFrame(rows, dict.fromkeys(("file_stamp", "content_hash", "reason"), pl.String), orient="row")
+    unless_rejected = pl.when(pl.col("reason").is_null()).then("content_hash")
+    items = items.with_columns(file_stamp=pl.lit(None, pl.String), content_hash=unless_rejected)
+    return items.with_columns(items[column.name].scatter(to_check["row"], column) for column in found)
 
 
 def needing_vectors(items: pl.DataFrame, stored: pl.DataFrame, precision: str) -> pl.DataFrame:

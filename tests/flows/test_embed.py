@@ -20,7 +20,7 @@ def test_an_unchanged_source_loads_no_model_even_with_rejects(run, people, monke
     (people.parent / "3.png").write_text("not a picture")
     assert run(people)["encoded"] == 11
     monkeypatch.setattr(pool, "shared_encoder", lambda *_: pytest.fail("the model was loaded"))
-    assert run(people) == {"items": 11, "encoded": 0, "reused": 11, "rejected": 1, "truncated": 0}
+    assert run(people).items() >= {"items": 11, "encoded": 0, "reused": 11, "rejected": 1, "truncated": 0}.items()
 
 
 def test_vectors_are_reused_across_renames_relabels_and_datasets(run, people, lake):

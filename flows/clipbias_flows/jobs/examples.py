@@ -19,12 +19,16 @@ def write_examples(
 ) -> None:
     ranked = images.select("profession", "outranked_share").with_row_index("row").filter(pl.col("outranked_share") > 0)
     order = (-pl.col("outranked_share"), pl.col("row"))
-    worst = ranked.sort(order).group_by("profession").head(_WORST_PER_QUERY).sort(order).head(_WORST)
+    share = pl.col("outranked_share")
+    near_the_worst = ranked.filter(share >= share.top_k(_WORST_PER_QUERY).min().over("profession"))
+    worst = near_the_worst.sort(order).group_by("profession").head(_WORST_PER_QUERY).sort(order).head(_WORST)
     examples = []
     for (query,), own in worst.group_by("profession", maintain_order=True):
         column = scores[:, queries.index(query)]
         is_rival = (images["profession"] != query).fill_null(False).to_numpy()
         above = np.flatnonzero(is_rival & (column >= column[own["row"].to_numpy()].min()))
+        if len(above) > _RIVALS:
+            above = above[column[above] >= np.partition(column[above], -_RIVALS)[-_RIVALS]]
         rivals = above[np.argsort(-column[above], kind="stable")[:_RIVALS]]
         for place, row in enumerate([*own["row"], *rivals.tolist()]):
             example = images.drop("scores").row(row, named=True) | {"query": query, "score": float(column[row])}

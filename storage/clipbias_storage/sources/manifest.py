@@ -17,6 +17,7 @@ from clipbias_storage.sources.roles import ROLES, assign_roles, listed, parse_ru
 from clipbias_storage.sources.tables import read_table
 
 _IMAGE_NAME = re.compile(r"[^\n]*\.(jpe?g|png|webp|gif|bmp|tiff?|avif|hei[cf])", re.IGNORECASE)
+_TEXTS, _SEVERAL, _NEVER_EMPTY = (str, list), (list, np.ndarray), (np.ndarray, Member)
 
 
 def read_manifest(
@@ -40,18 +41,20 @@ def read_manifest(
     folder, top = path.parent.as_posix(), (root or path.parent).as_posix().rstrip("/")
     for count, (line, cells) in enumerate(chain(first, rows), 1):
         values: dict[str, Any] = {
-            name: cell for name, cell in zip(names, cells, strict=False) if name and not _empty(cell)
+            name: cell
+            for name, cell in zip(names, cells, strict=False)
+            if name and (isinstance(cell, _NEVER_EMPTY) or cell)
         }
         file, captions, vector = values.pop("file", None), values.pop("caption", None), values.pop("vector", None)
         values = {
             name: cell if isinstance(cell, str) else ", ".join(cell)
             for name, cell in values.items()
-            if isinstance(cell, str | list)
+            if isinstance(cell, _TEXTS)
         }
         if "file" not in names and any(_IMAGE_NAME.fullmatch(text) and "://" not in text for text in values.values()):
             raise _no_image_column(path, header)
         record = Record(columns=values, vector=matrix[count - 1] if count <= len(matrix) else vector)
-        if isinstance(record.vector, str | list) or isinstance(file, list | np.ndarray):
+        if isinstance(record.vector, _TEXTS) or isinstance(file, _SEVERAL):
             raise ClipbiasError(f"{path.name}, row {line}: a file must be one name, and a vector a list of numbers.")
         if isinstance(file, Member):
             record.path, record.uri = f"{_within(top, folder, path.name)[0]}/{line}", file.uri
@@ -73,14 +76,11 @@ def read_manifest(
         )
 
 
-def _empty(cell: Any) -> bool:
-    return isinstance(cell, str | list) and not cell
-
-
 def _within(top: str, folder: str, file: str) -> tuple[str, str]:
     """One spelling for each file, so that it is one item however it is written: within the source, and in full."""
-    whole = file if on_s3(file) else posixpath.join(folder, file.replace("\\", "/"))
-    whole = S3 + posixpath.normpath(whole.removeprefix(S3)) if on_s3(whole) else posixpath.normpath(whole)
+    file = file.replace("\\", "/")
+    whole = file if file.startswith(("/", S3)) else f"{folder.rstrip('/')}/{file}"
+    whole = S3 + posixpath.normpath(whole.removeprefix(S3)) if whole.startswith(S3) else posixpath.normpath(whole)
     return whole.removeprefix(f"{top}/"), whole
 
 
