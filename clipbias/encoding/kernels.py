@@ -14,6 +14,8 @@ from clipbias.errors import UsageError
 
 _ACTIVATIONS = {"none": lambda x: x, "swish": functional.silu, "gelu": functional.gelu}
 _TYPICAL_ROWS = 800
+_SOFTMAX_LANES = 16
+_CACHED_LOGITS = 320_000
 
 
 def pick_device(name: str | None) -> torch.device:
@@ -43,6 +45,25 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
 def uses_onednn(device: torch.device) -> bool:
     on_x86 = torch.cpu.get_capabilities().get("architecture") == "x86_64"
     return device.type == "cpu" and on_x86 and torch.backends.mkldnn.is_available()
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, *, causal: bool) -> Tensor:
+    """Each of (n, heads, length, width) gives (n, length, heads * width).
+
+    For CLIP's short sequences in bfloat16, two oneDNN products take under half the time of torch's fused CPU kernel.
+    """
+    if query.dtype != torch.bfloat16 or not uses_onednn(query.device):
+        return functional.scaled_dot_product_attention(query, key, value, is_causal=causal).transpose(1, 2).flatten(2)
+    n, heads, length, width = query.shape
+    padding = -length % _SOFTMAX_LANES
+    mask = query.new_full((length, length + padding), -torch.inf)
+    mask[:, :length] = mask[:, :length].triu(1) if causal else 0
+    mixed, step = query.new_empty(n, length, heads, width), max(_CACHED_LOGITS // (heads * mask.numel()), 1)
+    for part in (slice(start, start + step) for start in range(0, n, step)):
+        keys, values = (functional.pad(side[part], (0, 0, 0, padding)).flatten(0, 1) for side in (key, value))
+        logits = torch.baddbmm(mask, query[part].flatten(0, 1), keys.mT, alpha=width**-0.5)
+        mixed[part] = torch.bmm(logits.softmax(-1), values).unflatten(0, (-1, heads)).transpose(1, 2)
+    return mixed.flatten(2)
 
 
 class PackedLinear:

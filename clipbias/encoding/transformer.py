@@ -9,9 +9,8 @@ from typing import Any
 import torch
 from open_clip.transformer import QuickGELU, ResidualAttentionBlock
 from torch import Tensor, nn
-from torch.nn import functional
 
-from clipbias.encoding.kernels import PackedLinear
+from clipbias.encoding.kernels import PackedLinear, attend
 
 _QUICK_GELU_SLOPE = 1.702
 
@@ -73,8 +72,7 @@ class _Block:
 
     def __call__(self, x: Tensor) -> Tensor:
         query, key, value = self.project(self.norm(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        mixed = functional.scaled_dot_product_attention(query, key, value, is_causal=self.causal)
-        return self.feed_forward(x.add_(self.output(mixed.transpose(1, 2).flatten(2))))
+        return self.feed_forward(x.add_(self.output(attend(query, key, value, causal=self.causal))))
 
 
 class TunedTransformer:
