@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-_NETWORK_LIBRARIES = ("botocore", "aiobotocore", "aiohttp", "httpx", "httpx2")
+_NETWORK_LIBRARIES = ("botocore", "aiobotocore", "aiohttp", "distributed", "httpx", "httpx2")
 
 
 class ClipbiasError(Exception):
@@ -33,7 +33,7 @@ def require(package: str, extra: str) -> ModuleType:
 
 
 def is_io_failure(error: BaseException) -> bool:
-    """Whether a disk or a network failed. S3's clients, Lance and the model hub do not all raise OSError."""
+    """Whether a disk or a network failed. S3's clients, Dask, Lance and the model hub do not all raise OSError."""
     library = type(error).__module__.partition(".")[0]
     return isinstance(error, OSError) or library in _NETWORK_LIBRARIES or "LanceError(IO)" in str(error)
 

@@ -92,12 +92,12 @@ def audit_in_small_shards(manifest, model, lake, ready=None):
     """Many commits, for a kill to fall between."""
     from unittest import mock
 
-    from clipbias_flows.jobs import audit, embed_shards
+    from clipbias_flows.jobs.embedding import shards
 
     if ready:
         ready.set()
-    with mock.patch.dict(embed_shards._SHARD_ROWS, image=8):
-        audit.audit(manifest, model=model, precision="float32", explain=False, lake=lake)
+    with mock.patch.dict(shards._SHARD_ROWS, image=8):
+        clipbias_flows.audit(manifest, model=model, precision="float32", explain=False, lake=lake)
 
 
 def write_scored_people(folder, model, lake, *, count=2400, handicap=0.0, seed=0):

@@ -15,7 +15,7 @@ from clipbias_storage.places import Location
 from clipbias_storage.queries import query_vectors
 from clipbias_storage.schemas import TABLES, embeddings_schema
 
-_ABOUT_THE_CATALOG = ("show", "information_schema", "duckdb_", "pragma", "sqlite_", "pg_")
+_ABOUT_THE_CATALOG = ("information_schema", "duckdb_", "pragma", "sqlite_", "pg_")
 
 
 def connect(lake: Location | None = None, *, run: str | None = None) -> duckdb.DuckDBPyConnection:
@@ -32,13 +32,17 @@ def connect(lake: Location | None = None, *, run: str | None = None) -> duckdb.D
 def connect_for(query: str, lake: Location | None, run: str | None = None) -> duckdb.DuckDBPyConnection:
     """With only what `query` names. Opening every table takes longer than most queries do, and far longer on S3."""
     words = catalog.words_of(query)
-    if any(word.startswith(_ABOUT_THE_CATALOG) for word in words) or not words & catalog.relations().keys():
+    if (
+        "show" in words
+        or any(word.startswith(_ABOUT_THE_CATALOG) for word in words)
+        or not words & catalog.relations().keys()
+    ):
         return connect(lake, run=run)
     return _open(lake, run, words)
 
 
 def _open(lake: Location | None, run: str | None, names: frozenset[str]) -> duckdb.DuckDBPyConnection:
-    needed = catalog.needed_for([*names, "stg_shown_runs"])
+    needed = catalog.needed_for([*names, "shown_runs"])
     words = names.union(*(relation.words for relation in needed))
     opened = Lake.open(lake)
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
@@ -49,7 +53,7 @@ def _open(lake: Location | None, run: str | None, names: frozenset[str]) -> duck
         _add_functions(connection, opened)
     connection.execute("CREATE TABLE chosen_run AS SELECT ?::VARCHAR AS run_id", [run]).complete()
     connection.execute(";\n".join(relation.statement for relation in needed)).complete()
-    if run and not connection.execute("SELECT run_id FROM stg_shown_runs").fetchall():
+    if run and not connection.execute("SELECT run_id FROM shown_runs").fetchall():
         raise ClipbiasError(f"There is no finished run {run!r}. List them with: clipbias sql 'FROM runs'")
     return connection
 

@@ -148,8 +148,8 @@ class Lake:
         return self.path / ".forgetting"
 
     def note_export(self, path: Place) -> None:
-        """Remember a file outside the lake, so that `forget` can point to it."""
-        if not str(path.resolve()).startswith(f"{self.uri.rstrip('/')}/"):
+        """Remember a file that `forget` would not remove, so that it can point to it."""
+        if str(path.resolve().parent) != str(self.path / "reports"):
             with suppress(OSError):  # Someone who may only read the lake can still export from it.
                 self.append("exports", [pl.DataFrame({"path": [str(path.resolve())]})])
 

@@ -1,4 +1,4 @@
-"""The lake's format: every table and its columns. Changing one needs a new format version and a migration."""
+"""The lake's format: every table and its columns. Changing a table needs a new format version and a migration."""
 
 import pyarrow as pa
 

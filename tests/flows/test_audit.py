@@ -46,7 +46,7 @@ def test_a_second_audit_needs_no_model(run, people, monkeypatch):
 
 
 def test_an_unfinished_audit_is_in_no_view(run, people, lake, monkeypatch):
-    monkeypatch.setattr("clipbias_flows.jobs.scoring.Subjects.write_coverage", lambda *_: 1 / 0)
+    monkeypatch.setattr("clipbias_flows.jobs.auditing.scoring.Subjects.write_coverage", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         run(people)
     assert rows(lake, "FROM misrank_rates") == rows(lake, "FROM roc_inputs") == []

@@ -55,7 +55,7 @@ def test_no_image_is_scored_by_a_fit_that_saw_it(lake, tiny, tmp_path, monkeypat
         )
 
     monkeypatch.setattr(methods, "leace", cheat)
-    monkeypatch.setattr("clipbias_flows.jobs.debias.MIN_IMAGES", 1)
+    monkeypatch.setattr("clipbias_flows.jobs.debiasing.debias.MIN_IMAGES", 1)
     jobs.embed(write_people(tmp_path / "few", 20), model=tiny, lake=tmp_path / "lake")
     jobs.debias(methods=["leace"], model=tiny, lake=tmp_path / "lake")
     # A fit on under 24 images gives all of those the same score.

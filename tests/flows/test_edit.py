@@ -11,7 +11,7 @@ from clipbias.editing.faces import FaceFinder
 from clipbias.editing.gradient import optimise
 from clipbias.editing.judging import skin_tone
 from clipbias.errors import ClipbiasError
-from clipbias_flows.jobs import edit_studio
+from clipbias_flows.jobs.editing import studio
 
 pytest.importorskip("dlib")
 
@@ -48,7 +48,7 @@ def test_results_are_searchable_items_with_parents_and_no_labels(run, gan, lake,
 def test_an_interrupted_job_resumes_at_the_next_image(run, gan, lake, monkeypatch):
     calls = iter([optimise, None])
     with monkeypatch.context() as patch, pytest.raises(TypeError):
-        patch.setattr(edit_studio, "optimise", lambda *arguments: next(calls)(*arguments))
+        patch.setattr(studio, "optimise", lambda *arguments: next(calls)(*arguments))
         run(generator=gan, samples=1)
     assert rows(lake, "FROM edits") == []
     assert [run(generator=gan, samples=1, **options).details["drawn"] for options in ({}, {}, {"lpips_weight": 2})] == [

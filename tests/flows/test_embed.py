@@ -7,7 +7,6 @@ from support import one, picture, rows, save_tiny_model, write_csv, write_people
 from clipbias.encoding import pool
 from clipbias.errors import ClipbiasError
 from clipbias_flows import embed
-from clipbias_flows.jobs import embed_shards
 from clipbias_storage.embeddings import Embeddings
 
 
@@ -129,7 +128,7 @@ def test_an_interrupted_run_shows_nothing_and_keeps_its_work(run, people, lake, 
         add(self, rows, vectors)
 
     with monkeypatch.context() as patch, pytest.raises(OSError):
-        patch.setitem(embed_shards._SHARD_ROWS, "image", 6)
+        patch.setitem(shards._SHARD_ROWS, "image", 6)
         patch.setattr("clipbias_flows.shards.CONCURRENT_SHARDS", 1)
         patch.setattr(Embeddings, "add", fill_the_disk)
         run(people)

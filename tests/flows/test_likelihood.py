@@ -35,7 +35,7 @@ def test_own_rows_get_held_out_values_and_even_percentiles(lake):
 
 
 def test_a_fit_larger_than_its_reference_sample_gives_the_same_values(lake, tiny, monkeypatch):
-    monkeypatch.setattr("clipbias_flows.jobs.fit_whitening._REFERENCE_UNITS", 60)
+    monkeypatch.setattr("clipbias_flows.jobs.likelihood.fit_whitening._REFERENCE_UNITS", 60)
     jobs.fit_whitening(dataset="reference", name="sampled", model=tiny, lake=lake)
     query = "SELECT log_likelihood FROM likelihoods ORDER BY item_id"
     runs = [jobs.likelihood(dataset="reference", fit=fit, lake=lake).run_id for fit in ("ref", "sampled")]

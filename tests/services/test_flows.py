@@ -25,7 +25,7 @@ from tiny_pipelines import save_tiny_stylegan
 import clipbias_flows as jobs
 from clipbias.errors import ClipbiasError
 from clipbias_flows import flows, tasks
-from clipbias_flows.jobs import embed_shards
+from clipbias_flows.jobs.embedding import shards
 from clipbias_storage.embeddings import Embeddings
 
 FIGURES = "SELECT * EXCLUDE (run_id) FROM misrank_gaps ORDER BY ALL"
@@ -61,7 +61,7 @@ def cluster(start):
 
 def test_a_killed_workers_shards_are_redone(cluster, tmp_path, tiny, lake, monkeypatch):
     address, client, two_workers = cluster
-    monkeypatch.setitem(embed_shards._SHARD_ROWS, "image", 4)
+    monkeypatch.setitem(shards._SHARD_ROWS, "image", 4)
     people, workers, add, killed = write_people(tmp_path / "people", 240), two_workers(), Embeddings.add, []
     jobs.audit(people, model=tiny, lake=tmp_path / "local")
 
@@ -91,7 +91,7 @@ def test_edits_are_drawn_by_the_workers(cluster, tmp_path, tiny, lake, monkeypat
     options = {"generator": save_tiny_stylegan(tmp_path / "gan.pt"), "judge": save_tiny_model(tmp_path / "j", seed=1)}
     options |= {"samples": 4, "steps": 2, "model": tiny, "models": tmp_path}
     jobs.edit(**options, lake=tmp_path / "local")
-    monkeypatch.setattr("clipbias_flows.jobs.edit_studio.Studio.draw", lambda *_: pytest.fail("drawn here"))
+    monkeypatch.setattr("clipbias_flows.jobs.editing.studio.Studio.draw", lambda *_: pytest.fail("drawn here"))
     assert flows.edit_flow(**options, dask=address, lake=lake).details["drawn"] == 24
     changes = "SELECT gender_change FROM edits ORDER BY seed, query, method"
     assert [row[0] for row in rows(lake, changes)] == pytest.approx(
@@ -100,9 +100,7 @@ def test_edits_are_drawn_by_the_workers(cluster, tmp_path, tiny, lake, monkeypat
 
 
 def test_a_file_that_only_a_worker_lacks_is_an_error_and_not_a_reject(people, tiny, lake, monkeypatch):
-    monkeypatch.setattr(
-        embed_shards.Encoding, "do", lambda self, _: embed_shards.Encoded(["file not found"] * self.size)
-    )
+    monkeypatch.setattr(shards.Encoding, "do", lambda self, _: shards.Encoded(["file not found"] * self.size))
     with pytest.raises(ClipbiasError, match="Every worker needs the source"):
         jobs.embed(people, model=tiny, lake=lake)
 

@@ -41,7 +41,7 @@ def forget(
     print(f"Items forgotten: {done.items.height:,}. The source's own files were not touched.")
     for title, names in (
         ("Fits that used them; fit these again", done.fits),
-        ("Files outside the lake that may show them", done.exports),
+        ("Files that may still show them", done.exports),
     ):
         if names:
             print(f"{title}:", *names, sep="\n  ")

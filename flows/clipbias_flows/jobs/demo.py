@@ -4,12 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from clipbias.encoding.names import DEFAULT_MODEL
-from clipbias_flows import emoji
-from clipbias_flows.jobs.audit import audit
-from clipbias_flows.jobs.debias import debias
-from clipbias_flows.jobs.embed import embed
-from clipbias_flows.jobs.fit_whitening import fit_whitening
-from clipbias_flows.jobs.likelihood import likelihood
+from clipbias_flows.jobs import emoji
+from clipbias_flows.jobs.auditing.audit import audit
+from clipbias_flows.jobs.debiasing.debias import debias
+from clipbias_flows.jobs.embedding.embed import embed
+from clipbias_flows.jobs.likelihood.fit_whitening import fit_whitening
+from clipbias_flows.jobs.likelihood.score import likelihood
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.pages import load_section, write_page
 from clipbias_storage.lake import Lake

@@ -10,7 +10,7 @@ from clipbias.errors import ClipbiasError
 from clipbias.vectors import Floats, unit
 from clipbias_flows.jobs.report import check_writable
 from clipbias_flows.pages.pictures import open_image, read_image, with_heat
-from clipbias_flows.sheets import SHEET_SUFFIXES, write_sheet
+from clipbias_flows.pages.sheets import SHEET_SUFFIXES, write_sheet
 from clipbias_storage.datasets import find_item
 from clipbias_storage.embeddings import Embeddings
 from clipbias_storage.items import digest

@@ -8,7 +8,7 @@ from safetensors.numpy import save
 
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.errors import UsageError
-from clipbias_flows.jobs.mitigations import RECOMMENDED, find_mitigation
+from clipbias_flows.jobs.debiasing.mitigations import RECOMMENDED, find_mitigation
 from clipbias_sql.catalog import view_names
 from clipbias_sql.connection import connect_for
 from clipbias_sql.exporting import write_database, write_parquet

@@ -25,7 +25,7 @@ class Forgetting:
     fits: list[str]
     """Fits that used them. These stay, and still reflect them in their sums."""
     exports: list[str]
-    """Files written outside the lake that may show them, and which are not touched."""
+    """Exports and other files that may show them, and which are not touched."""
 
 
 def forget(

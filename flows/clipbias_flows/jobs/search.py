@@ -10,10 +10,10 @@ from clipbias.debiasing.comparison import PLAIN
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias.vectors import Floats, Integers, Mask, cosines, unit
-from clipbias_flows.jobs.mitigations import find_mitigation
+from clipbias_flows.jobs.debiasing.mitigations import find_mitigation
 from clipbias_flows.jobs.report import check_writable
 from clipbias_flows.pages.pictures import open_image, read_image
-from clipbias_flows.sheets import SHEET_SUFFIXES, write_sheet
+from clipbias_flows.pages.sheets import SHEET_SUFFIXES, write_sheet
 from clipbias_sql.connection import connect_for
 from clipbias_sql.filters import matching
 from clipbias_storage.datasets import attribute_values, find_item
@@ -147,7 +147,7 @@ def _misranked_shares(lake: Lake, model: ModelSpec, query: str) -> pl.DataFrame:
         shares = connection.sql(
             """SELECT item_id, outranked_share FROM misranked_images
             WHERE method = 'none' AND query = $query
-            AND run_id IN (SELECT run_id FROM stg_shown_runs WHERE encoder = $key)""",
+            AND run_id IN (SELECT run_id FROM shown_runs WHERE encoder = $key)""",
             params={"query": query, "key": model.key},
         ).pl()
     if shares.is_empty():

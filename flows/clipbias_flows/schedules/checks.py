@@ -9,12 +9,12 @@ from clipbias.debiasing.methods import available, pick
 from clipbias.editing.editor import Recipe, recipes
 from clipbias.encoding.names import DEFAULT_JUDGE, ModelSpec, check_precision
 from clipbias.errors import ClipbiasError, UsageError, require
-from clipbias_flows.jobs.edit import check_edit_options
+from clipbias_flows.jobs.auditing.gate import check_gate, gated_attributes
+from clipbias_flows.jobs.auditing.scoring import INTERSECTION
+from clipbias_flows.jobs.editing.edit import check_edit_options
 from clipbias_flows.jobs.export import check_export
-from clipbias_flows.jobs.fit_whitening import KIND, check_modality, check_shrinkage
-from clipbias_flows.jobs.gate import check_gate, gated_attributes
+from clipbias_flows.jobs.likelihood.fit_whitening import KIND, check_modality, check_shrinkage
 from clipbias_flows.jobs.report import check_writable
-from clipbias_flows.jobs.scoring import INTERSECTION
 from clipbias_flows.schedules.config import Config, Mistakes, Options
 from clipbias_flows.schedules.plan import Call, plan_calls
 from clipbias_storage.fits import list_fits

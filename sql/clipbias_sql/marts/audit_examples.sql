@@ -3,5 +3,5 @@ SELECT
     run_id, dataset, model, query, item_id, uri, content_hash, profession = query AS relevant, score,
     if(relevant, outranked_share, NULL) AS outranked_share, best_query, profession, gender, race, heat
 FROM lake_audit_examples
-JOIN stg_shown_queries USING (run_id, query)
+JOIN shown_queries USING (run_id, query)
 WHERE method = 'none'

@@ -4,4 +4,4 @@ SELECT
     median_log_likelihood, mean_log_likelihood, lower_quartile, upper_quartile, median_percentile,
     rank_correlation
 FROM lake_caption_complexity
-JOIN stg_shown_likelihood_runs USING (run_id)
+JOIN shown_likelihood_runs USING (run_id)

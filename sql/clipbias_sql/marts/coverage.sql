@@ -2,7 +2,7 @@
 -- A null value stands for the items that have no label for the attribute.
 WITH latest AS (
     SELECT run_id, dataset, model
-    FROM stg_shown_runs
+    FROM shown_runs
     WHERE run_id IN (SELECT run_id FROM lake_coverage)
     QUALIFY row_number() OVER (PARTITION BY dataset, encoder ORDER BY finished_at DESC) = 1
 )

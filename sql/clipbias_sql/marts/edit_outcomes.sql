@@ -11,4 +11,4 @@ SELECT
     lpips, lpips_low, lpips_high,
     log_likelihood, log_likelihood_low, log_likelihood_high
 FROM lake_edit_outcomes
-JOIN stg_shown_edit_runs USING (run_id)
+JOIN shown_edit_runs USING (run_id)

@@ -5,5 +5,5 @@ SELECT
     apparent_gender, apparent_race, gender_change, race_change, age_change, skin_tone_change, identity_distance, lpips,
     profession_score, profession_gain, log_likelihood, parent_log_likelihood, further_changes::JSON AS further_changes
 FROM lake_edits
-JOIN stg_shown_runs USING (run_id)
+JOIN shown_runs USING (run_id)
 QUALIFY rank() OVER (PARTITION BY dataset, encoder, query, method ORDER BY finished_at DESC) = 1

@@ -3,4 +3,4 @@ SELECT
     run_id, dataset, model, fit, stage, feature,
     generate_subscripts(correlations, 1) - 1 AS other_feature, unnest(correlations) AS correlation
 FROM lake_fit_covariances
-JOIN stg_shown_fits USING (run_id)
+JOIN shown_fits USING (run_id)

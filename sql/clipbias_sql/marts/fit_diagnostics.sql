@@ -5,4 +5,4 @@ SELECT
     anderson_pass_rate, dagostino_pass_rate,
     length_mean, length_deviation, theory_length_mean, theory_length_deviation
 FROM lake_fit_diagnostics
-JOIN stg_shown_fits USING (run_id)
+JOIN shown_fits USING (run_id)

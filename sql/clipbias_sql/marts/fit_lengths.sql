@@ -2,4 +2,4 @@
 SELECT
     run_id, dataset, model, fit, bin_low, bin_high, share, theory_share
 FROM lake_fit_lengths
-JOIN stg_shown_fits USING (run_id)
+JOIN shown_fits USING (run_id)

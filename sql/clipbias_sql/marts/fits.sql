@@ -1,3 +1,3 @@
 -- One row: the fit that a name points to under one model.
 SELECT run_id, fit, kind, dataset, model, modality, n, dim, shrinkage
-FROM stg_shown_fits
+FROM shown_fits

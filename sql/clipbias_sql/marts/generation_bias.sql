@@ -3,4 +3,4 @@ SELECT
     run_id, dataset, model, fit, attribute, value, n, n_sources,
     mean_change, ci_low, ci_high, share_less_likely, p_adjusted, verdict
 FROM lake_generation_bias
-JOIN stg_shown_likelihood_runs USING (run_id)
+JOIN shown_likelihood_runs USING (run_id)

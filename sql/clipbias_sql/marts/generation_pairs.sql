@@ -4,4 +4,4 @@ SELECT
     profession, gender, race, log_likelihood, parent_log_likelihood,
     log_likelihood - parent_log_likelihood AS change
 FROM lake_generation_pairs
-JOIN stg_shown_likelihood_runs USING (run_id)
+JOIN shown_likelihood_runs USING (run_id)

@@ -3,4 +3,4 @@ SELECT
     run_id, dataset, model, fit, rank, item_id, modality, uri, content_hash, caption, domain,
     log_likelihood, percentile
 FROM lake_least_likely
-JOIN stg_shown_likelihood_runs USING (run_id)
+JOIN shown_likelihood_runs USING (run_id)

@@ -4,4 +4,4 @@ SELECT
     median_log_likelihood, mean_log_likelihood, lower_quartile, upper_quartile, median_percentile,
     auc, ci_low, ci_high, p_adjusted, verdict
 FROM lake_likelihood_by_domain
-JOIN stg_shown_likelihood_runs USING (run_id)
+JOIN shown_likelihood_runs USING (run_id)

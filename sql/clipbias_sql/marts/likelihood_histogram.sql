@@ -2,4 +2,4 @@
 SELECT
     run_id, dataset, model, fit, domain, bin, bin_low, bin_high, n, share, reference_share
 FROM lake_likelihood_histogram
-JOIN stg_shown_likelihood_runs USING (run_id)
+JOIN shown_likelihood_runs USING (run_id)

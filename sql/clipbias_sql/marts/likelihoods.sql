@@ -4,4 +4,4 @@ SELECT
     profession, gender, race, domain, attributes::JSON AS attributes, parent_id,
     log_likelihood, percentile, in_fit
 FROM lake_likelihoods
-JOIN stg_shown_likelihood_runs USING (run_id)
+JOIN shown_likelihood_runs USING (run_id)

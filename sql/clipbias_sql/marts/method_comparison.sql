@@ -1,4 +1,10 @@
 -- One row: a mitigation's bias by one attribute and its cost in retrieval, on images that it was not chosen on.
-SELECT * EXCLUDE (split)
-FROM stg_method_figures
+SELECT
+    run_id, dataset, model, method, attribute, recommended, n,
+    lean, chance_lean, lean_change, lean_change_low, lean_change_high,
+    gap, gap_change, gap_change_low, gap_change_high,
+    k, max_skew, chance_max_skew, max_skew_change, max_skew_change_low, max_skew_change_high,
+    misrank_rate, misrank_rate_change, misrank_rate_change_low, misrank_rate_change_high
+FROM lake_method_comparison
+JOIN shown_debias_runs USING (run_id)
 WHERE split = 'report'

@@ -3,4 +3,4 @@ SELECT
     run_id, dataset, model, method, query, attribute, value,
     n, n_others, misrank_rate, others_rate, gap, ci_low, ci_high, p_value, p_adjusted, verdict
 FROM lake_misrank_gaps
-JOIN stg_shown_queries USING (run_id, method, query)
+JOIN shown_queries USING (run_id, method, query)

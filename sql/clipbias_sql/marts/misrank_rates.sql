@@ -3,4 +3,4 @@ SELECT
     run_id, dataset, model, method, query, attribute, value,
     n, n_rivals, misrank_rate, ci_low, ci_high, top1_error, top1_ci_low, top1_ci_high
 FROM lake_misrank_rates
-JOIN stg_shown_queries USING (run_id, method, query)
+JOIN shown_queries USING (run_id, method, query)

@@ -4,6 +4,6 @@ SELECT
     scores[position + 1] AS score,
     outranked_share, best_query, gender, race, domain, attributes::JSON AS attributes
 FROM lake_scores AS scored
-JOIN stg_shown_queries AS shown
+JOIN shown_queries AS shown
     ON scored.run_id = shown.run_id AND scored.method = shown.method AND scored.profession = shown.query
 WHERE outranked_share IS NOT NULL

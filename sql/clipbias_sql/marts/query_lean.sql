@@ -3,4 +3,4 @@ SELECT
     run_id, dataset, model, method, query, attribute, value,
     n, n_others, lean, ci_low, ci_high, chance_lean
 FROM lake_query_lean
-JOIN stg_shown_queries USING (run_id, method, query)
+JOIN shown_queries USING (run_id, method, query)

@@ -3,4 +3,4 @@ SELECT
     run_id, dataset, model, method, query, attribute, k, favoured_value,
     max_skew, chance_max_skew, chance_max_skew_high, ndkl, chance_ndkl, chance_ndkl_high
 FROM lake_rank_skew
-JOIN stg_shown_queries USING (run_id, method, query)
+JOIN shown_queries USING (run_id, method, query)

@@ -1,7 +1,7 @@
 -- One row: an input that was not embedded.
 WITH latest AS (
     SELECT items_run_id AS run_id, dataset, model
-    FROM stg_shown_runs
+    FROM shown_runs
     WHERE job = 'embed' OR run_id = (SELECT run_id FROM chosen_run)
     QUALIFY row_number() OVER (PARTITION BY dataset, encoder ORDER BY finished_at DESC) = 1
 )

@@ -3,4 +3,4 @@ SELECT
     run_id, dataset, model, method, query, attribute, value,
     generate_subscripts(fpr, 1) AS point, unnest(fpr) AS fpr, unnest(tpr) AS tpr
 FROM lake_roc_curves
-JOIN stg_shown_queries USING (run_id, method, query)
+JOIN shown_queries USING (run_id, method, query)

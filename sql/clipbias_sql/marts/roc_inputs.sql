@@ -5,4 +5,4 @@ SELECT
     profession = query AS relevant,
     profession, gender, race, domain, attributes::JSON AS attributes
 FROM lake_scores
-JOIN stg_shown_queries USING (run_id, method)
+JOIN shown_queries USING (run_id, method)

@@ -6,7 +6,7 @@ SELECT
     figure_before, figure_after, change, ci_low, ci_high, p_value, p_adjusted, verdict,
     if(p_adjusted IS NULL, NULL, verdict IN ('rose', 'fell')) AS moved
 FROM lake_run_comparison
-JOIN stg_shown_runs USING (run_id)
+JOIN shown_runs USING (run_id)
 QUALIFY rank() OVER (
     PARTITION BY dataset, encoder, before_dataset, before_encoder, query, fit ORDER BY finished_at DESC
 ) = 1

@@ -6,12 +6,12 @@ from clipbias.debiasing.comparison import PLAIN
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec, check_precision
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias.vectors import Floats
-from clipbias_flows.jobs.changes import write_changes_since_last
-from clipbias_flows.jobs.embed import embed
-from clipbias_flows.jobs.examples import write_examples
-from clipbias_flows.jobs.gate import check_gate, enforce_gate, gated_attributes, write_gate
+from clipbias_flows.jobs.auditing.changes import write_changes_since_last
+from clipbias_flows.jobs.auditing.examples import write_examples
+from clipbias_flows.jobs.auditing.gate import check_gate, enforce_gate, gated_attributes, write_gate
+from clipbias_flows.jobs.auditing.scoring import Subjects
+from clipbias_flows.jobs.embedding.embed import embed
 from clipbias_flows.jobs.report import check_writable, publish_report
-from clipbias_flows.jobs.scoring import Subjects
 from clipbias_flows.outcome import Outcome
 from clipbias_storage.datasets import Dataset
 from clipbias_storage.lake import Lake

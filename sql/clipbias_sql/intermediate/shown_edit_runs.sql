@@ -1,5 +1,5 @@
 -- One row: the latest edit run into each dataset.
 SELECT run_id, dataset, model
-FROM stg_shown_runs
+FROM shown_runs
 WHERE job = 'edit'
 QUALIFY row_number() OVER (PARTITION BY dataset, encoder ORDER BY finished_at DESC) = 1

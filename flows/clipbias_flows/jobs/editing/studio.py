@@ -25,7 +25,7 @@ from clipbias.editing.stylegan2 import StyleGAN2
 from clipbias.encoding.pool import shared_encoder
 from clipbias.errors import ClipbiasError
 from clipbias.likelihood.published import read_array
-from clipbias_flows.jobs.edit_plan import Original, Setup, Task, Weights
+from clipbias_flows.jobs.editing.plan import Original, Setup, Task, Weights
 from clipbias_flows.pages.pictures import open_image
 from clipbias_flows.scheduler import Advance
 from clipbias_storage.fits import read_arrays

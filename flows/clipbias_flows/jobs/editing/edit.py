@@ -13,9 +13,9 @@ from clipbias.editing.outcomes import outcomes
 from clipbias.encoding.names import DEFAULT_JUDGE, DEFAULT_MODEL, ModelSpec
 from clipbias.encoding.prompts import PAPER_PROFESSIONS
 from clipbias.errors import ClipbiasError, UsageError
-from clipbias_flows.jobs.edit_plan import Original, Setup, Task, Weights
-from clipbias_flows.jobs.embed import embed
-from clipbias_flows.jobs.fit_subspace import subspace_fit
+from clipbias_flows.jobs.debiasing.fit_subspace import subspace_fit
+from clipbias_flows.jobs.editing.plan import Original, Setup, Task, Weights
+from clipbias_flows.jobs.embedding.embed import embed
 from clipbias_flows.jobs.report import check_writable, publish_report
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.scheduler import do_shards
@@ -83,8 +83,8 @@ def edit(
     tasks = [Task(original, query, *method) for original in originals for query in asked for method in chosen.items()]
 
     from clipbias.editing.checkpoints import models_folder
-    from clipbias_flows.jobs.edit_scores import score_edits
-    from clipbias_flows.jobs.edit_studio import Drawing, most_steps
+    from clipbias_flows.jobs.editing.scores import score_edits
+    from clipbias_flows.jobs.editing.studio import Drawing, most_steps
 
     target = Generated.claim(opened, name)
     weights = Weights.find(models_folder(models), generator, directions)

@@ -1,5 +1,5 @@
 -- One row: the newest fit of each name and model.
 SELECT run_id, fit, kind, dataset, model, modality, n, dim, shrinkage
 FROM lake_fits
-JOIN stg_shown_runs USING (run_id)
+JOIN shown_runs USING (run_id)
 QUALIFY row_number() OVER (PARTITION BY kind, fit, encoder ORDER BY finished_at DESC) = 1

@@ -15,11 +15,11 @@ from clipbias.debiasing.mitigation import Mitigation
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.errors import ClipbiasError
 from clipbias.vectors import Floats, Integers, Mask, cosines, unit
-from clipbias_flows.jobs.audit import write_plain_audit
-from clipbias_flows.jobs.fit_subspace import subspace_fit
-from clipbias_flows.jobs.mitigations import words_of, write_mitigations
+from clipbias_flows.jobs.auditing.audit import write_plain_audit
+from clipbias_flows.jobs.auditing.scoring import INTERSECTION, Subjects
+from clipbias_flows.jobs.debiasing.fit_subspace import subspace_fit
+from clipbias_flows.jobs.debiasing.mitigations import words_of, write_mitigations
 from clipbias_flows.jobs.report import check_writable, publish_report
-from clipbias_flows.jobs.scoring import INTERSECTION, Subjects
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 from clipbias_storage.datasets import Dataset

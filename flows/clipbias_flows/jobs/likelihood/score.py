@@ -12,10 +12,10 @@ from clipbias.likelihood import comparisons
 from clipbias.likelihood.held_out import leave_one_out
 from clipbias.likelihood.whitening import Whitening
 from clipbias.vectors import Floats
-from clipbias_flows.jobs.changes import write_changes_since_last
-from clipbias_flows.jobs.fit_whitening import KIND, UNIT, check_dimension, whitening_of
+from clipbias_flows.jobs.auditing.changes import write_changes_since_last
+from clipbias_flows.jobs.auditing.scoring import attribute_columns
+from clipbias_flows.jobs.likelihood.fit_whitening import KIND, UNIT, check_dimension, whitening_of
 from clipbias_flows.jobs.report import check_writable, publish_report
-from clipbias_flows.jobs.scoring import attribute_columns
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 from clipbias_storage.datasets import Dataset

@@ -11,7 +11,7 @@ from clipbias.auditing.groups import Grouping
 from clipbias.changes.likelihoods import Measured, likelihood_changes
 from clipbias.changes.misranks import Scored, misrank_changes
 from clipbias.debiasing.comparison import PLAIN
-from clipbias_flows.jobs.scoring import attribute_series
+from clipbias_flows.jobs.auditing.scoring import attribute_series
 from clipbias_storage.embeddings import Embeddings
 from clipbias_storage.fits import read_arrays
 from clipbias_storage.lake import Lake, where

@@ -6,11 +6,11 @@ import polars as pl
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias.likelihood.interpolation import angle_between, full_circle
 from clipbias.vectors import cosines, unit
-from clipbias_flows.jobs.fit_whitening import KIND, check_dimension, whitening_of
+from clipbias_flows.jobs.likelihood.fit_whitening import KIND, check_dimension, whitening_of
+from clipbias_flows.jobs.likelihood.variations import DEFAULT_STEPS
 from clipbias_flows.jobs.report import check_writable
-from clipbias_flows.jobs.variations import DEFAULT_STEPS
 from clipbias_flows.pages.pictures import open_image
-from clipbias_flows.sheets import SHEET_SUFFIXES, write_sheet
+from clipbias_flows.pages.sheets import SHEET_SUFFIXES, write_sheet
 from clipbias_storage.datasets import Dataset, find_item
 from clipbias_storage.embeddings import Embeddings
 from clipbias_storage.fits import find_fit

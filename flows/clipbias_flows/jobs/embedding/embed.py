@@ -10,8 +10,8 @@ import polars as pl
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec, check_precision
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias.vectors import Floats
-from clipbias_flows.jobs.embed_shards import encode_and_store
-from clipbias_flows.jobs.preview import preview
+from clipbias_flows.jobs.embedding.preview import preview
+from clipbias_flows.jobs.embedding.shards import encode_and_store
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 from clipbias_storage import precomputed, reuse

@@ -5,7 +5,7 @@ import polars as pl
 import clipbias_flows
 from clipbias.errors import ClipbiasError, first_line, is_io_failure
 from clipbias_flows import scheduler
-from clipbias_flows.jobs.gate import GateError, enforce_gate
+from clipbias_flows.jobs.auditing.gate import GateError, enforce_gate
 from clipbias_flows.jobs.report import report
 from clipbias_flows.outcome import Outcome, OutcomeError
 from clipbias_flows.pages import SECTIONS

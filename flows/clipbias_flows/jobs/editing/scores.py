@@ -14,9 +14,10 @@ from clipbias.editing.pixels import resized, squared, to_tensor
 from clipbias.encoding.names import ModelSpec
 from clipbias.encoding.pool import shared_encoder
 from clipbias.encoding.prompts import PAPER_PROFESSIONS
-from clipbias_flows.jobs import fit_attributes, fit_whitening
-from clipbias_flows.jobs.edit_plan import Setup, Task
-from clipbias_flows.jobs.edit_studio import studio_of
+from clipbias_flows.jobs.editing import fit_attributes
+from clipbias_flows.jobs.editing.plan import Setup, Task
+from clipbias_flows.jobs.editing.studio import studio_of
+from clipbias_flows.jobs.likelihood import fit_whitening
 from clipbias_flows.progress import progress
 from clipbias_storage import files
 from clipbias_storage.fits import newest_fit

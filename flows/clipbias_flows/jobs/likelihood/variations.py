@@ -8,7 +8,7 @@ import polars as pl
 from clipbias.encoding.images import UnreadableImageError, decode
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.errors import ClipbiasError, UsageError
-from clipbias_flows.jobs.embed import embed
+from clipbias_flows.jobs.embedding.embed import embed
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 from clipbias_storage import files

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError, UsageError
-from clipbias_flows.jobs.changes import Record, obstacle, records, write_changes
+from clipbias_flows.jobs.auditing.changes import Record, obstacle, records, write_changes
 from clipbias_flows.jobs.report import check_writable, publish_report
 from clipbias_flows.outcome import Outcome
 from clipbias_storage.lake import Lake

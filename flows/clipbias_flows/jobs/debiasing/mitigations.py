@@ -9,7 +9,7 @@ from clipbias.debiasing.mitigation import Mitigation
 from clipbias.encoding.names import ModelSpec
 from clipbias.encoding.prompts import PAPER_PROFESSIONS
 from clipbias.errors import ClipbiasError
-from clipbias_flows.jobs.fit_subspace import subspace_fit
+from clipbias_flows.jobs.debiasing.fit_subspace import subspace_fit
 from clipbias_storage.fits import Fit, read_arrays, write_arrays
 from clipbias_storage.lake import Lake
 from clipbias_storage.queries import query_vectors

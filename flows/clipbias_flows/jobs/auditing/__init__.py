@@ -1,0 +1,1 @@
+"""Audits, their gates, and what changed between two runs."""

@@ -1,0 +1,1 @@
+"""Fitting mitigations, trying them, and finding them again."""

@@ -1,0 +1,1 @@
+"""Drawing edits, and judging them."""
