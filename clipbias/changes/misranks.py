@@ -7,7 +7,7 @@ import numpy as np
 
 from clipbias.auditing.audit import EVERYONE, Labels
 from clipbias.auditing.ranks import outranked_shares
-from clipbias.changes.paired import Mean, Row, change, judged, shared_codes
+from clipbias.changes.paired import Mean, Row, change, judged, shared_codes, unseen_variance
 from clipbias.cores import on_all_cores
 from clipbias.vectors import Floats, Integers, Mask
 
@@ -100,8 +100,8 @@ class _RivalSample:
         picked = np.flatnonzero(sampled)
         self._places = [np.searchsorted(picked, codes[rows]) for codes, rows in zip(units, self.rows, strict=True)]
         self._stands_for = stands_for[picked]
-        sizes, shared = [np.count_nonzero(mask) for mask in present], np.count_nonzero(present[0] & present[1])
-        self._unseen = sum((_UNSEEN_SHARE / size) ** 2 * (1 if rescored else 1 - shared / size) for size in sizes)
+        sizes, shared = [int(mask.sum()) for mask in present], int((present[0] & present[1]).sum())
+        self._unseen = sum(unseen_variance(_UNSEEN_SHARE, size, size - shared, rescored) for size in sizes)
 
     def variance(self, influences: list[Floats]) -> float:
         old, new = (

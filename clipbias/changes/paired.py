@@ -49,11 +49,7 @@ class Mean:
 def change(
     before: Sequence[Mean], after: Sequence[Mean], *, rescored: bool, unseen: float, further_variance: float = 0
 ) -> Row:
-    """Each run's figure is one mean, or one mean less another.
-
-    A small sample may lack the rare image that is far from the rest, so each mean is allowed one that lies `unseen`
-    away, as far as its units are new or `rescored`.
-    """
+    """Each run's figure is one mean, or one mean less another. See `unseen_variance` for `unseen`."""
     figures = [_contrast([mean.value for mean in side]) if all(m.n for m in side) else None for side in (before, after)]
     row: Row = {"n_before": before[0].n, "n_after": after[0].n, "figure_before": figures[0], "figure_after": figures[1]}
     row["n_shared"] = int(np.count_nonzero(before[0].present & after[0].present))
@@ -65,10 +61,15 @@ def change(
         alone, size = mean.influence[mean.present & ~other.present], mean.units
         # A few new images that happen to be alike vary no less than their group does.
         variance += max(float(mean.influence @ mean.influence) * len(alone) / size - float(alone @ alone), 0)
-        variance += (unseen / size) ** 2 * (1 if rescored else len(alone) / size)
+        variance += unseen_variance(unseen, size, len(alone), rescored)
     row["change"] = row["difference"] = figures[1] - figures[0]
     smallest = min(mean.units for mean in (*before, *after))
     return row | (_tested(row["change"], variance, smallest - 1) if smallest >= MIN_GROUP else {})
+
+
+def unseen_variance(distance: float, size: int, unshared: int, rescored: bool) -> float:
+    """A small sample may lack the rare unit that lies `distance` from the rest, or half of that from its old self."""
+    return (distance / size) ** 2 * (unshared + rescored * (size - unshared) / 4) / size
 
 
 def judged(rows: list[Row]) -> list[Row]:

@@ -62,6 +62,18 @@ def test_noise_alone_rarely_reads_as_a_change(overlap, size):
     assert alarms <= 0.06 * 400 and missed <= 0.08 * 400
 
 
+@pytest.mark.parametrize("size", [40, 100, 400])
+def test_a_change_that_comes_from_a_few_ruined_images_is_covered(size):
+    def changes(size):
+        base, ruined = world(rng, size), (np.arange(size) % 4 == 0) & (rng.random(size) < 0.1)
+        after = np.where(ruined, rng.normal(size=size), base)
+        return misrank_changes(*(run_of(side + 0.2 * rng.normal(size=size)) for side in (base, after)), rescored=True)
+
+    rng = np.random.default_rng(7)
+    truth = changes(400_000)[1]["change"]
+    assert np.mean([row["ci_low"] <= truth <= row["ci_high"] for row in (changes(size)[1] for _ in range(400))]) >= 0.92
+
+
 def test_pairing_finds_a_change_that_two_samples_would_miss():
     rng, found = np.random.default_rng(2), {"paired": 0, "unpaired": 0}
     penalty = 0.25 * (np.arange(800) % 4 == 0)

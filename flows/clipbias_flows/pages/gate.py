@@ -29,11 +29,11 @@ def _finding(run: Row, checks: list[Row]) -> str:
         return f"The gate passed: each of the {scope} is under {limit}. The highest upper bound is {highest}."
     if status == FAILED:
         return (
-            f"The gate failed: credibly over {limit} are {len(results[OVER])} of the {scope}, such as {example} at "
-            f"{points(first['gap'])} (95% interval {points(first['ci_low'])} to {points(first['ci_high'])})."
+            f"The gate failed. Of the {scope}, credibly over {limit}: {len(results[OVER])}. The clearest is {example}, "
+            f"at {points(first['gap'])} (95% interval {points(first['ci_low'])} to {points(first['ci_high'])})."
         )
     return (
-        f"The gate has too little evidence: of the {scope}, {len(results.get(UNSURE, []))} may be over {limit} and "
-        f"{len(results.get(TOO_FEW, []))} have under {MIN_GROUP} images on a side, such as {example}. "
-        "Add images, or narrow the gate with --query and --gate-on."
+        f"The gate has too little evidence, as on {example}. Of the {scope}, {len(results.get(UNSURE, []))} may be "
+        f"over {limit} and {len(results.get(TOO_FEW, []))} could not be tested, having under {MIN_GROUP} images on a "
+        "side. Add images, or narrow the gate with --query and --gate-on."
     )
