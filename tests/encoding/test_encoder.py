@@ -41,6 +41,15 @@ def test_both_precisions_follow_open_clip(tmp_path, monkeypatch, architecture, o
         assert relative_error(encoder.encode_tokens(encoder.tokenize(TEXTS)[0], precision), text_vectors) < tolerance
 
 
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("length", [1, 16, 50, 257])
+def test_bfloat16_attention_follows_torchs_in_float32(length, causal):
+    sides = torch.randn(3, 11, 12, length, 64, generator=torch.Generator().manual_seed(0)).bfloat16()
+    exact = torch.nn.functional.scaled_dot_product_attention(*sides.float(), is_causal=causal)
+    ours = kernels.attend(*sides, causal=causal).float()
+    assert relative_error(ours.flatten(0, 1).numpy(), exact.transpose(1, 2).flatten(2).flatten(0, 1)) < 1e-2
+
+
 def test_only_texts_past_the_context_are_flagged(tiny):
     texts = EncoderPool(ModelSpec.parse(tiny)).texts(["word " * count for count in (76, 1, 75, 300)])
     assert texts.token_counts.tolist() == [78, 3, 77, 302]

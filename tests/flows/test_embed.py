@@ -7,6 +7,7 @@ from support import one, picture, rows, save_tiny_model, write_csv, write_people
 from clipbias.encoding import pool
 from clipbias.errors import ClipbiasError
 from clipbias_flows import embed
+from clipbias_flows.jobs.embedding import shards
 from clipbias_storage.embeddings import Embeddings
 
 
@@ -120,16 +121,16 @@ def test_long_captions_are_flagged(run, tmp_path, lake):
 
 
 def test_an_interrupted_run_shows_nothing_and_keeps_its_work(run, people, lake, monkeypatch):
-    add, shards = Embeddings.add, iter(range(100))
+    add, calls = Embeddings.add, iter(range(100))
 
     def fill_the_disk(self, rows, vectors):
-        if next(shards):
+        if next(calls):
             raise OSError("No space left on device")
         add(self, rows, vectors)
 
     with monkeypatch.context() as patch, pytest.raises(OSError):
         patch.setitem(shards._SHARD_ROWS, "image", 6)
-        patch.setattr("clipbias_flows.shards.CONCURRENT_SHARDS", 1)
+        patch.setattr("clipbias_flows.scheduler.CONCURRENT_SHARDS", 1)
         patch.setattr(Embeddings, "add", fill_the_disk)
         run(people)
     assert rows(lake, "FROM items") == []
