@@ -65,6 +65,7 @@ def isolated(work: Callable[[], object], *, keep: bool = True) -> Cost:
 
 
 def _measured(work: Callable[[], object], keep: bool) -> Cost:
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # DuckDB's progress bar would land in the tables.
     start, result = time.perf_counter(), work()
     return Cost(time.perf_counter() - start, _peak(Path("/proc/self/status").read_text()), result if keep else None)
 
