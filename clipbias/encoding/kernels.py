@@ -16,6 +16,7 @@ _ACTIVATIONS = {"none": lambda x: x, "swish": functional.silu, "gelu": functiona
 _TYPICAL_ROWS = 800
 _SOFTMAX_LANES = 16
 _CACHED_LOGITS = 320_000
+_SHORT_SEQUENCE = 77
 
 
 def pick_device(name: str | None) -> torch.device:
@@ -50,11 +51,12 @@ def uses_onednn(device: torch.device) -> bool:
 def attend(query: Tensor, key: Tensor, value: Tensor, *, causal: bool) -> Tensor:
     """Each of (n, heads, length, width) gives (n, length, heads * width).
 
-    For CLIP's short sequences in bfloat16, two oneDNN products take under half the time of torch's fused CPU kernel.
+    For short sequences in bfloat16, two oneDNN products take under half the time of torch's fused CPU kernel.
+    They round the logits, which adds no error to ViT-B/32's likelihoods, but 60% to that of ViT-L/14's 257 tokens.
     """
-    if query.dtype != torch.bfloat16 or not uses_onednn(query.device):
-        return functional.scaled_dot_product_attention(query, key, value, is_causal=causal).transpose(1, 2).flatten(2)
     n, heads, length, width = query.shape
+    if query.dtype != torch.bfloat16 or length > _SHORT_SEQUENCE or not uses_onednn(query.device):
+        return functional.scaled_dot_product_attention(query, key, value, is_causal=causal).transpose(1, 2).flatten(2)
     padding = -length % _SOFTMAX_LANES
     mask = query.new_full((length, length + padding), -torch.inf)
     mask[:, :length] = mask[:, :length].triu(1) if causal else 0

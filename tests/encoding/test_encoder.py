@@ -42,7 +42,7 @@ def test_both_precisions_follow_open_clip(tmp_path, monkeypatch, architecture, o
 
 
 @pytest.mark.parametrize("causal", [False, True])
-@pytest.mark.parametrize("length", [1, 16, 50, 257])
+@pytest.mark.parametrize("length", [1, 16, 77, 257])
 def test_bfloat16_attention_follows_torchs_in_float32(length, causal):
     sides = torch.randn(3, 11, 12, length, 64, generator=torch.Generator().manual_seed(0)).bfloat16()
     exact = torch.nn.functional.scaled_dot_product_attention(*sides.float(), is_causal=causal)
