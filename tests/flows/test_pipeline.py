@@ -82,6 +82,15 @@ def test_a_gate_fails_every_run_until_it_passes_and_lets_later_steps_run(config,
     assert one(lake, "SELECT count(*) FROM likelihoods") == 12
 
 
+def test_every_gate_that_does_not_pass_is_named(config, tmp_path, tiny):
+    other = save_tiny_model(tmp_path / "other", seed=1)
+    edited(config, 'attributes = ["age"]', "fail_above = 0.05")
+    edited(config, f'"{tiny}"', f'"{tiny}", "{other}"')
+    with pytest.raises(ClipbiasError) as raised:
+        jobs.pipeline(config)
+    assert [line.startswith("audit of people") for line in str(raised.value).splitlines()] == [True, True]
+
+
 def test_a_failed_source_stops_the_steps_that_would_read_stale_items(config, tmp_path, lake):
     jobs.pipeline(config)
     for path in (tmp_path / "people").glob("*.png"):

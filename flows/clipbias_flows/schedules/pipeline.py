@@ -44,8 +44,8 @@ def pipeline(config: Location, *, dry_run: bool = False) -> Outcome:
             except GateError as error:
                 gates.append((error.exit_status, f"{call.title}: {error}"))
     if gates:
-        exit_status, message = min(gates)
-        raise GateError(message, _summary(done), exit_status)
+        statuses, messages = zip(*gates, strict=True)
+        raise GateError("\n".join(messages), _summary(done), min(statuses))
     return _summary(done)
 
 
