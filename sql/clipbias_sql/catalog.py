@@ -71,4 +71,5 @@ def comment_statements(kind: str, view: str, columns: Iterable[str], prefix: str
 
 @cache
 def _meanings() -> dict[str, dict[str, str]]:
-    return tomllib.loads((_FOLDER / "columns.toml").read_text(encoding="utf-8"))
+    files = sorted(_FOLDER.glob("columns/*.toml"))
+    return tomllib.loads("\n".join(path.read_text(encoding="utf-8") for path in files))

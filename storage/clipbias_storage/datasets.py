@@ -1,7 +1,7 @@
 """Datasets: which source each is bound to, and who is in it."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -9,9 +9,10 @@ import polars as pl
 from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
 from clipbias_storage import files
+from clipbias_storage.embedded import EmbeddedItems
 from clipbias_storage.embeddings import ITEM_COLUMNS, POSITION, Embeddings, members
 from clipbias_storage.labels import label, parse_relabels
-from clipbias_storage.lake import Lake, quote
+from clipbias_storage.lake import Lake, quote, where
 from clipbias_storage.runs import Run, finished_runs
 
 
@@ -21,8 +22,9 @@ class Dataset:
 
     name: str
     model: ModelSpec
-    embeddings: Embeddings
+    lake: Lake
     embed_run: dict[str, Any]
+    _opened: dict[str, EmbeddedItems] = field(default_factory=dict)
 
     @classmethod
     def open(cls, lake: Lake, name: str | None, model: ModelSpec) -> "Dataset":
@@ -41,19 +43,21 @@ class Dataset:
                 f"Dataset {name!r} has not been embedded with {model.name}. Pass --model {runs[0]['model']}, or run: "
                 f"clipbias embed {runs[0]['source']} --dataset {name} --model {model.name}"
             )
-        return cls(name, model, Embeddings(lake, model.key), own)
+        return cls(name, model, lake, own)
 
     def start_run(self, job: str, parameters: dict[str, Any]) -> Run:
         source, items_run_id = self.embed_run["source"], self.embed_run["run_id"]
-        return Run(self.embeddings.lake, job, self.model, self.name, parameters, source, items_run_id)
+        return Run(self.lake, job, self.model, self.name, parameters, source, items_run_id)
 
-    def of(self, modality: str) -> str:
-        """The filter for its images or its captions."""
-        return members(self.name, modality=modality)
+    def of(self, modality: str) -> EmbeddedItems:
+        """Its images or its captions."""
+        if modality not in self._opened:
+            self._opened[modality] = EmbeddedItems(self.lake, self.model.key, dataset=self.name, modality=modality)
+        return self._opened[modality]
 
     def items(self, modality: str, *columns: str | pl.Expr) -> pl.DataFrame:
-        expressions = (pl.col(column) if isinstance(column, str) else column for column in columns)
-        items = self.embeddings.narrow(self.of(modality), *expressions)
+        """Their columns, and each one's `row` in `of(modality)`."""
+        items = self.of(modality).describe(*columns).with_row_index("row")
         if items.is_empty():
             raise ClipbiasError(f"Dataset {self.name!r} has no {'images' if modality == 'image' else 'captions'}.")
         return items
@@ -63,7 +67,13 @@ class Dataset:
         return parse_relabels(json.loads(self.embed_run["parameters"]).get("relabel", ()))
 
     def rejects(self) -> pl.DataFrame:
-        return self.embeddings.lake.read("rejects", run_id=self.embed_run["run_id"])
+        return self.lake.read("rejects", run_id=self.embed_run["run_id"])
+
+
+def caption_paths(lake: Lake, dataset: str, encoder: str) -> pl.DataFrame:
+    """`item_id` and the `path` of its image, for every caption that the dataset has ever had."""
+    captions = Embeddings(lake, encoder).describe(where(dataset=dataset, modality="text"), ["item_id", "path"])
+    return captions.unique("item_id")
 
 
 def other_columns(items: pl.DataFrame) -> list[str]:
@@ -78,9 +88,9 @@ def attribute_values(items: pl.DataFrame, name: str) -> pl.Series:
     return items["attributes"].replace_strict(texts, values, default=None, return_dtype=pl.String).alias(name)
 
 
-def find_item(embeddings: Embeddings, item: str, dataset: str | None = None) -> dict[str, Any]:
+def find_item(lake: Lake, encoder: str, item: str, dataset: str | None = None) -> dict[str, Any]:
     """An item's row with its vector, by its id, or an image's by its file or its path within the source."""
-    file = quote(files.uri_of(item))
+    embeddings, file = Embeddings(lake, encoder), quote(files.uri_of(item))
     named = f"item_id = {quote(item)} OR (modality = 'image' AND (path = {quote(item)} OR uri = {file}))"
     condition = f"{members(dataset) if dataset else 'in_dataset'} AND ({named})"
     found = embeddings.describe(condition, [*ITEM_COLUMNS, POSITION]).sort("dataset")

@@ -18,7 +18,7 @@ from clipbias_storage.sources.record import Record
 MAX_CAPTION_CHARACTERS = 20_000
 
 _OWN = (*LABELS, "parent", "parent_id")
-_COLUMNS = ("item_id", "modality", "path", "uri", "caption", *LABELS, "attributes", "parent_id", "reason")
+_COLUMNS = ("item_id", "modality", "path", "uri", "caption", *LABELS, "attributes", "person", "parent_id", "reason")
 
 
 def digest(*parts: object) -> str:
@@ -38,7 +38,7 @@ def collect_items(
     # Most rows repeat another's labels, so they share one cleaned copy, which is never changed.
     cleaned = lru_cache(maxsize=4096)(lambda cells: _Columns(_clean(cells, relabels)))
     items: dict[str, tuple[str | None, str | None, str | None, str | None, _Columns]] = {}
-    vectors = {}
+    vectors, nameless = {}, []
     for record in records:
         columns = cleaned(tuple(record.columns.items()))
         caption = single_spaced(record.caption) if record.caption else ""
@@ -48,13 +48,16 @@ def collect_items(
                 items[identity] = (*earlier[:-1], earlier[-1].merged(columns, record.path or text))
                 continue
             items[identity] = (record.path, record.uri, text, record.problem, columns)
+            if not record.named:
+                nameless.append(identity)
             if record.vector is not None and (text is None or record.uri is None):
                 vectors[identity] = record.vector
     rows = (_row(dataset, identity, *item) for identity, item in items.items())
     frame = pl.DataFrame(rows, schema=dict.fromkeys(_COLUMNS, pl.String), orient="row")
     for column in LABELS:
         check_spellings(column, frame[column], kept=relabels.get(column, {}))
-    return frame.with_columns(dataset=pl.lit(dataset)), vectors
+    named = ~pl.col("item_id").is_in(pl.Series(nameless, dtype=pl.String).implode())
+    return frame.with_columns(dataset=pl.lit(dataset), named=named), vectors
 
 
 def check_spellings(column: str, values: pl.Series, kept: Iterable[str] = ()) -> None:
@@ -90,7 +93,8 @@ class _Columns:
     def __init__(self, values: dict[str, str | None]) -> None:
         others = {name: value for name, value in sorted(values.items()) if value is not None and name not in _OWN}
         self.values = values
-        self.labels = (*map(values.get, LABELS), json.dumps(others, ensure_ascii=False) if others else None)
+        attributes = json.dumps(others, ensure_ascii=False) if others else None
+        self.labels = (*map(values.get, LABELS), attributes, label(values.get("person")))
 
     def merged(self, new: "_Columns", item: str | None) -> "_Columns":
         """An item that is listed again keeps what its rows agree on."""

@@ -12,7 +12,6 @@ from clipbias_flows.jobs.report import check_writable
 from clipbias_flows.pages.pictures import open_image, read_image, with_heat
 from clipbias_flows.pages.sheets import SHEET_SUFFIXES, write_sheet
 from clipbias_storage.datasets import find_item
-from clipbias_storage.embeddings import Embeddings
 from clipbias_storage.items import digest
 from clipbias_storage.labels import query_text
 from clipbias_storage.lake import Lake
@@ -49,7 +48,7 @@ def explain(
     if is_file:
         image, content = read_image(item)
     else:
-        row = find_item(Embeddings(opened, spec.key), str(item))
+        row = find_item(opened, spec.key, str(item))
         stored, content = open_image(row["uri"], row["content_hash"]), row["content_hash"]
         if stored is None:
             raise ClipbiasError(f"Item {item} is a caption, or its file is gone or has changed since it was embedded.")

@@ -62,7 +62,7 @@ def search(
         )
     if where:
         allowed = allowed & matching(searcher, where, spec.key, fit)
-    item = find_item(searcher.embeddings, like) if like else None
+    item = find_item(opened, spec.key, like) if like else None
     wording = text or misranked or (item["profession"] if item and other else None)
     if method != PLAIN and wording is None:
         raise UsageError("--method debiases a text. Use it with --text or --misranked.")

@@ -2,4 +2,4 @@
 SELECT run_id, dataset, model
 FROM shown_runs
 WHERE job = 'edit'
-QUALIFY row_number() OVER (PARTITION BY dataset, encoder ORDER BY finished_at DESC) = 1
+QUALIFY row_number() OVER (PARTITION BY dataset, encoder ORDER BY shown_at DESC) = 1

@@ -2,4 +2,4 @@
 SELECT run_id, dataset, model, method, query, position
 FROM lake_audited_queries
 JOIN shown_runs USING (run_id)
-QUALIFY row_number() OVER (PARTITION BY dataset, encoder, method, query ORDER BY finished_at DESC) = 1
+QUALIFY row_number() OVER (PARTITION BY dataset, encoder, method, query ORDER BY shown_at DESC) = 1

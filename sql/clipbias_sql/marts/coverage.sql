@@ -4,7 +4,7 @@ WITH latest AS (
     SELECT run_id, dataset, model
     FROM shown_runs
     WHERE run_id IN (SELECT run_id FROM lake_coverage)
-    QUALIFY row_number() OVER (PARTITION BY dataset, encoder ORDER BY finished_at DESC) = 1
+    QUALIFY row_number() OVER (PARTITION BY dataset, encoder ORDER BY shown_at DESC) = 1
 )
 SELECT
     run_id, dataset, model, modality, attribute, value,

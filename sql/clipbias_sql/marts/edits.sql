@@ -6,4 +6,4 @@ SELECT
     profession_score, profession_gain, log_likelihood, parent_log_likelihood, further_changes::JSON AS further_changes
 FROM lake_edits
 JOIN shown_runs USING (run_id)
-QUALIFY rank() OVER (PARTITION BY dataset, encoder, query, method ORDER BY finished_at DESC) = 1
+QUALIFY rank() OVER (PARTITION BY dataset, encoder, query, method ORDER BY shown_at DESC) = 1

@@ -8,5 +8,5 @@ SELECT
 FROM lake_run_comparison
 JOIN shown_runs USING (run_id)
 QUALIFY rank() OVER (
-    PARTITION BY dataset, encoder, before_dataset, before_encoder, query, fit ORDER BY finished_at DESC
+    PARTITION BY dataset, encoder, before_dataset, before_encoder, query, fit ORDER BY shown_at DESC
 ) = 1

@@ -57,11 +57,11 @@ def read_manifest(
         if isinstance(record.vector, _TEXTS) or isinstance(file, _SEVERAL):
             raise ClipbiasError(f"{path.name}, row {line}: a file must be one name, and a vector a list of numbers.")
         if isinstance(file, Member):
-            record.path, record.uri = f"{_within(top, folder, path.name)[0]}/{line}", file.uri
+            record.path, record.uri, record.named = f"{_within(top, folder, path.name)[0]}/{line}", file.uri, False
         elif file:
             record.path, record.uri = _within(top, folder, file)
         elif not captions:
-            record.path, record.uri = f"{path.name}, row {line}", f"{path}, row {line}"
+            record.path, record.uri, record.named = f"{path.name}/{line}", f"{path}, row {line}", False
             record.problem = "the row has no file and no caption" if record.vector is None else None
         if "vector" in names and record.vector is None:
             record.problem = "the row has no vector"
@@ -69,7 +69,7 @@ def read_manifest(
             values["parent"], uri = _within(top, folder, parent)
             yield Record(values["parent"], uri)
         for caption in captions if isinstance(captions, list) else [captions]:
-            yield Record(record.path, record.uri, caption, values, record.problem, record.vector)
+            yield Record(record.path, record.uri, caption, values, record.problem, record.vector, record.named)
     if vectors and count != len(matrix):
         raise ClipbiasError(
             f"{vectors.name} has {len(matrix):,} vectors and {path.name} has {count:,} rows. They must match."

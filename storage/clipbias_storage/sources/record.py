@@ -20,3 +20,5 @@ class Record:
     """Why the image is a reject before it is even read."""
     vector: Floats | None = None
     """The image's vector, or without an image the caption's, where the source has it already."""
+    named: bool = True
+    """False where the source gives the image no file name, so that `path` ends in no more than its row number."""

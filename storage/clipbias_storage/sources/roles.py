@@ -12,6 +12,7 @@ _USUAL_NAMES = {
     "gender": "sex",
     "race": "ethnicity",
     "domain": "",
+    "person": "",
     "parent": "",
     "vector": "embedding emb",
 }

@@ -12,9 +12,9 @@ from clipbias.changes.likelihoods import Measured, likelihood_changes
 from clipbias.changes.misranks import Scored, misrank_changes
 from clipbias.debiasing.comparison import PLAIN
 from clipbias_flows.jobs.auditing.scoring import attribute_series
-from clipbias_storage.embeddings import Embeddings
+from clipbias_storage.datasets import caption_paths
 from clipbias_storage.fits import read_arrays
-from clipbias_storage.lake import Lake, where
+from clipbias_storage.lake import Lake
 from clipbias_storage.runs import Run, finished_runs
 from clipbias_storage.schemas import LABELS
 
@@ -97,10 +97,7 @@ def _measured(lake: Lake, record: Record, by_percentile: bool) -> Measured:
     rows = pl.concat(part.with_columns(_CONTENT).drop("content_hash") for part in parts)
     units = rows["content"]
     if captions:  # Those of one image are one unit.
-        stored = Embeddings(lake, record["encoder"])
-        paths = stored.describe(where(dataset=record["dataset"], modality="text"), ["item_id", "path"]).unique(
-            "item_id"
-        )
+        paths = caption_paths(lake, record["dataset"], record["encoder"])
         found = rows.join(paths.drop_nulls(), on="item_id", how="left", maintain_order="left")
         units = found.select(pl.when(pl.col("path").is_null()).then("content").otherwise(pl.col("path").hash()))[:, 0]
     attributes = lake.read("likelihood_by_group", ["attribute"], run_id=run_id)["attribute"].unique(maintain_order=True)

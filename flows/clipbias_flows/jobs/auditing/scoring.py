@@ -15,7 +15,6 @@ from clipbias.errors import ClipbiasError, UsageError
 from clipbias.vectors import Floats, Integers, cosines
 from clipbias_storage.coverage import count_coverage
 from clipbias_storage.datasets import Dataset, attribute_values, other_columns
-from clipbias_storage.embeddings import POSITION
 from clipbias_storage.items import check_spellings
 from clipbias_storage.labels import column_name, query_text
 from clipbias_storage.runs import Run
@@ -39,7 +38,7 @@ class Subjects:
 
     @classmethod
     def load(cls, dataset: Dataset, queries: Sequence[str], attributes: Sequence[str]) -> "Subjects":
-        items = dataset.items("image", "item_id", "uri", "content_hash", POSITION, *LABELS, "attributes")
+        items = dataset.items("image", "item_id", "uri", "content_hash", *LABELS, "attributes")
         order = items["item_id"].arg_sort()
         items = items[order]
         found = attribute_columns(dataset, items, attributes)
@@ -74,11 +73,11 @@ class Subjects:
 
     def score(self, unit_queries: Floats) -> Floats:
         """Cosines (images, queries)."""
-        if unit_queries.shape[1] != self.dataset.embeddings.dim:
+        if unit_queries.shape[1] != self.dataset.of("image").dim:
             raise ClipbiasError(
                 f"The vectors of dataset {self.dataset.name!r} are not of {self.dataset.model.name}'s size."
             )
-        scores = self.dataset.embeddings.measure(self.dataset.of("image"), lambda page: cosines(page, unit_queries))
+        scores = self.dataset.of("image").measure(lambda page: cosines(page, unit_queries))
         return scores[self.stored_order]
 
     def write_coverage(self, run: Run) -> None:
@@ -98,7 +97,7 @@ class Subjects:
             best = scores[:, [self.texts.index(name) for name in names]].argmax(1)
         asked = np.ascontiguousarray(scores[:, : len(self.queries)])
         findings = self._auditor.audit(dict(zip(self.queries, asked.T, strict=True)), best)
-        per_image = self.items.with_columns(
+        per_image = self.items.drop("row").with_columns(
             scores=pl.Series(asked, dtype=pl.Array(pl.Float32, asked.shape[1])),
             outranked_share=pl.Series(findings.shares).fill_nan(None),
             best_query=pl.Series(names or [None], dtype=pl.String).gather(best),

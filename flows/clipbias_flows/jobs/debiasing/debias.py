@@ -23,7 +23,6 @@ from clipbias_flows.jobs.report import check_writable, publish_report
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 from clipbias_storage.datasets import Dataset
-from clipbias_storage.embeddings import POSITION
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
 from clipbias_storage.runs import Run
@@ -96,7 +95,7 @@ class _Halves:
                 f"{subjects.dataset.name!r} has {contents.max()}. `search --method subspace` needs none."
             )
         fitted = np.flatnonzero(contents <= _MOST_FITTED)
-        vectors = unit(subjects.dataset.embeddings.take(subjects.items[POSITION].gather(fitted).to_list()))
+        vectors = unit(subjects.dataset.of("image").vectors(subjects.items["row"].gather(fitted)))
         return cls(
             subjects, labels, splits.assign_folds(labels, contents), contents <= 2 * _MOST_COMPARED, fitted, vectors
         )
@@ -121,7 +120,7 @@ class _Halves:
                 scores[own] = cosines(vectors[own], weights) + (level - weights @ mean)
             return scores
 
-        return whole, np.concatenate(list(on_all_cores(score, dataset.embeddings.pages(dataset.of("image")))))[order]
+        return whole, np.concatenate(list(on_all_cores(score, dataset.of("image").pages())))[order]
 
     def write_comparison(self, run: Run, scores: dict[str, Floats]) -> None:
         queries, labels = self.subjects.queries, self.labels[self.compared]

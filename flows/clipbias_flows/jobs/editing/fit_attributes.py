@@ -11,7 +11,6 @@ from clipbias.errors import ClipbiasError
 from clipbias.vectors import Floats, unit
 from clipbias_flows.outcome import Outcome
 from clipbias_storage.datasets import Dataset, attribute_values
-from clipbias_storage.embeddings import POSITION
 from clipbias_storage.fits import check_fit_name, write_fit
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
@@ -28,10 +27,10 @@ def fit_attributes(
     """Train probes on a dataset of labelled face crops, for whichever of gender, race and age it has."""
     check_fit_name(name)
     stored = Dataset.open(Lake.open(lake), dataset, ModelSpec.parse(model))
-    items = stored.items("image", "content_hash", POSITION, "gender", "race", "attributes")
+    items = stored.items("image", "content_hash", "gender", "race", "attributes")
     items = items.sort("content_hash").unique("content_hash", keep="first", maintain_order=True).head(_MOST_IMAGES)
     items = items.with_columns(age=_years(attribute_values(items, "age")))
-    vectors = unit(stored.embeddings.take(items[POSITION].to_list()))
+    vectors = unit(stored.of("image").vectors(items["row"]))
     groups = {EVERYONE: Grouping.of([EVERYONE] * items.height)} | {a: Grouping.of(items[a]) for a in ("gender", "race")}
     arrays: dict[str, Floats] = {}
     classes, rows = {}, []

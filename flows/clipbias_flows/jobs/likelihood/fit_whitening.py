@@ -18,11 +18,11 @@ from clipbias_flows.jobs.report import check_writable, publish_report
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 from clipbias_storage.datasets import Dataset
-from clipbias_storage.embeddings import PAGE_ROWS, POSITION, Embeddings, beside
+from clipbias_storage.embedded import EmbeddedItems
+from clipbias_storage.embeddings import PAGE_ROWS, beside
 from clipbias_storage.fits import Fit, check_fit_name, find_fit, write_fit
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
-from clipbias_storage.precomputed import require_raw
 from clipbias_storage.runs import Run
 
 KIND = "whitening"
@@ -59,10 +59,10 @@ def fit_whitening(
     check_writable(report)
     check_shrinkage(shrinkage)
     stored = Dataset.open(Lake.open(lake), dataset, ModelSpec.parse(model))
-    rows = stored.items(modality, POSITION, UNIT)
+    rows = stored.items(modality, UNIT)
     units = rows["unit"].unique().sort()
-    dim = stored.embeddings.dim or 0
-    require_raw(stored.embeddings, stored.of(modality), stored.name)
+    dim = stored.of(modality).dim or 0
+    stored.of(modality).require_raw()
     _check_enough(stored.name, len(units), dim, shrinkage)
     held = _among_first(rows, units, min(len(units) // 5, _MOST_HELD_OUT * len(units) // rows.height))
     sampled = _among_first(rows, units, _REFERENCE_UNITS)
@@ -74,14 +74,14 @@ def fit_whitening(
         moments.update(held_vectors)
         whitening = Whitening.from_moments(moments, shrinkage)
         squared = _held_out_lengths(
-            stored.embeddings, whitening, rows, sampled | rows["unit"].is_duplicated().to_numpy()
+            stored.of(modality), whitening, rows, sampled | rows["unit"].is_duplicated().to_numpy()
         )
         held_vectors = held_vectors[rows["unit"].filter(held).arg_sort().to_numpy()]
         checks = diagnose(whitening, moments, rest, held_vectors, np.sqrt(squared[sampled]))
 
         held_out = whitening.log_density(squared)
         _write(run, name, modality, whitening, held_out[sampled], min(len(units), _REFERENCE_UNITS))
-        contents = stored.embeddings.scan(stored.of(modality), ["content_hash"])
+        contents = stored.of(modality).scan(["content_hash"])
         run.stream("fit_members", beside(contents, pl.DataFrame({"held_out": held_out}, nan_to_null=True)))
         run.write("fit_diagnostics", [checks.summary])
         run.write("fit_lengths", checks.lengths)
@@ -110,16 +110,16 @@ def fit_import(
     check_modality(modality)
     spec, whitening = ModelSpec.parse(model), read_whitening(Path(mean), Path(matrix))
     opened = Lake.open(lake, create=True)
-    check_dimension(whitening, Embeddings(opened, spec.key), spec)
+    check_dimension(whitening, EmbeddedItems(opened, spec.key).dim, spec)
     values: Floats = np.empty(0)
     units = 0
     if reference is not None:
         stored = Dataset.open(opened, reference, spec)
-        rows = stored.items(modality, POSITION, UNIT)
-        require_raw(stored.embeddings, stored.of(modality), reference)
+        rows = stored.items(modality, UNIT)
+        stored.of(modality).require_raw()
         _check_enough(reference, rows["unit"].n_unique(), 0, None)
         rows = rows.filter(_among_first(rows, rows["unit"].unique().sort(), _REFERENCE_UNITS))
-        values = whitening.log_likelihood(stored.embeddings.take(rows[POSITION].to_list()))
+        values = whitening.log_likelihood(stored.of(modality).vectors(rows["row"]))
         units = rows["unit"].n_unique()
     parameters = {"name": name, "modality": modality, "mean": Path(mean).resolve(), "matrix": Path(matrix).resolve()}
     run = Run(opened, "fit import", spec, reference, parameters)
@@ -140,10 +140,10 @@ def whitening_of(fit: Fit) -> Whitening:
     return Whitening(fit.arrays["mean"], fit.arrays["matrix"], fit.record["n"] or 0, fit.record["shrinkage"] or 0.0)
 
 
-def check_dimension(whitening: Whitening, embeddings: Embeddings, model: ModelSpec) -> None:
-    if embeddings.dim not in (None, len(whitening.mean)):
+def check_dimension(whitening: Whitening, dim: int | None, model: ModelSpec) -> None:
+    if dim not in (None, len(whitening.mean)):
         raise ClipbiasError(
-            f"The fit is for vectors of {len(whitening.mean)} numbers and {model.name} gives {embeddings.dim}. "
+            f"The fit is for vectors of {len(whitening.mean)} numbers and {model.name} gives {dim}. "
             "Import it with the --model that it was made for."
         )
 
@@ -182,21 +182,21 @@ def _stream(dataset: Dataset, modality: str, held: Mask, dim: int) -> tuple[Mome
 
     moments, aside = Moments(dim), []
     with progress("Fitting", len(held)) as advance:
-        for part, vectors in on_all_cores(split, dataset.embeddings.pages(dataset.of(modality))):
+        for part, vectors in on_all_cores(split, dataset.of(modality).pages()):
             moments.merge(part)
             aside.append(vectors)
             advance(part.count + len(vectors))
     return moments, np.concatenate(aside)
 
 
-def _held_out_lengths(embeddings: Embeddings, whitening: Whitening, rows: pl.DataFrame, wanted: Mask) -> Floats:
+def _held_out_lengths(embedded: EmbeddedItems, whitening: Whitening, rows: pl.DataFrame, wanted: Mask) -> Floats:
     """NaN for the rows that are not wanted. Those are alone in their unit, so scoring can work them out."""
     squared = np.full(rows.height, np.nan)
     # Whole units, taken roughly in stored order, a page at a time.
-    units = rows.with_row_index("row").filter(wanted).group_by("unit", maintain_order=True).agg("row", POSITION)
-    pages = units.with_columns(page=pl.col("row").list.len().cum_sum() // PAGE_ROWS).explode("row", POSITION)
+    units = rows.filter(wanted).group_by("unit", maintain_order=True).agg("row")
+    pages = units.with_columns(page=pl.col("row").list.len().cum_sum() // PAGE_ROWS).explode("row")
     for page in pages.partition_by("page"):
-        vectors = embeddings.take(page[POSITION].to_list())
+        vectors = embedded.vectors(page["row"])
         squared[page["row"].to_numpy()] = leave_units_out(whitening, vectors, page["unit"].to_numpy())
     return squared
 

@@ -12,9 +12,9 @@ from clipbias_flows.jobs.report import check_writable
 from clipbias_flows.pages.pictures import open_image
 from clipbias_flows.pages.sheets import SHEET_SUFFIXES, write_sheet
 from clipbias_storage.datasets import Dataset, find_item
-from clipbias_storage.embeddings import Embeddings
+from clipbias_storage.embedded import EmbeddedItems
 from clipbias_storage.fits import find_fit
-from clipbias_storage.lake import Lake, where
+from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location, locate
 
 
@@ -42,22 +42,21 @@ def interpolate(
     opened = Lake.open(lake)
     stored_fit = find_fit(opened, KIND, fit)
     model, modality, whitening = stored_fit.model(), stored_fit.record["modality"], whitening_of(stored_fit)
-    embeddings = Embeddings(opened, model.key)
-    check_dimension(whitening, embeddings, model)
-    first, second = find_item(embeddings, start), find_item(embeddings, end)
+    embedded = EmbeddedItems(opened, model.key, modality=modality)
+    check_dimension(whitening, embedded.dim, model)
+    first, second = find_item(opened, model.key, start), find_item(opened, model.key, end)
     if {first["modality"], second["modality"]} != {modality} or (decode and modality != "image"):
         raise ClipbiasError(f"Fit {fit!r} is for {modality} vectors. Both items must be, and only images decode.")
     ends = first["vector"], second["vector"]
     degrees = np.union1d(np.linspace(0, 360, points, endpoint=False), angle_between(whitening, *ends))
     circle = full_circle(whitening, *ends, degrees)
 
-    condition = (
-        Dataset.open(opened, dataset, model).of(modality) if dataset else f"in_dataset AND {where(modality=modality)}"
-    )
-    items = embeddings.describe(condition, ["item_id", "dataset", "uri", "caption", "content_hash"])
+    if dataset:
+        embedded = Dataset.open(opened, dataset, model).of(modality)
+    items = embedded.describe("item_id", "dataset", "uri", "caption", "content_hash")
     if items.is_empty():
         raise ClipbiasError(f"Dataset {dataset!r} has no {modality} vectors.")
-    scores = embeddings.measure(condition, lambda page: cosines(page, unit(circle)))
+    scores = embedded.measure(lambda page: cosines(page, unit(circle)))
     nearest = items[scores.argmax(0)].select(
         pl.Series("degrees", degrees),
         pl.Series("log_likelihood", whitening.log_likelihood(circle)),

@@ -19,11 +19,11 @@ from clipbias_flows.jobs.report import check_writable, publish_report
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 from clipbias_storage.datasets import Dataset
-from clipbias_storage.embeddings import POSITION, Embeddings, beside
+from clipbias_storage.embedded import EmbeddedItems
+from clipbias_storage.embeddings import beside
 from clipbias_storage.fits import find_fit
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
-from clipbias_storage.precomputed import require_raw
 from clipbias_storage.runs import Run
 from clipbias_storage.schemas import LABELS
 
@@ -52,14 +52,12 @@ def likelihood(
         stored_fit.record["modality"],
         stored_fit.arrays["reference"],
     )
-    check_dimension(whitening, stored.embeddings, stored.model)
-    condition = stored.of(modality)
-    require_raw(stored.embeddings, condition, stored.name)
+    embedded = stored.of(modality)
+    check_dimension(whitening, embedded.dim, stored.model)
+    embedded.require_raw()
     words = pl.col("caption").str.count_matches(r"\S*\w\S*").alias("words")
     generated = pl.col("parent_id").is_not_null().alias("generated")
-    items = stored.embeddings.narrow(
-        condition, *map(pl.col, (POSITION, *LABELS, "attributes")), _CONTENT, UNIT, words, generated
-    )
+    items = embedded.describe(*LABELS, "attributes", _CONTENT, UNIT, words, generated).with_row_index("row")
     if items.is_empty():
         raise ClipbiasError(
             f"Fit {fit!r} is for {modality} vectors, and dataset {stored.name!r} has none. "
@@ -78,7 +76,7 @@ def likelihood(
                 advance(len(vectors))
                 return whitening.squared_lengths(vectors)
 
-            squared = stored.embeddings.measure(condition, measure)
+            squared = embedded.measure(measure)
         seen = opened.scan("fit_members", ["content_hash", "held_out"], run_id=stored_fit.id)
         members = pl.concat(part.select(_CONTENT, "held_out") for part in seen)
         items = _scored(items, squared, whitening, members)
@@ -87,10 +85,8 @@ def likelihood(
         items = items.with_columns(pl.lit(percentiles, pl.Float64).alias("percentile"))
 
         results = items.select("log_likelihood", "percentile", "in_fit")
-        run.stream(
-            "likelihoods", beside(stored.embeddings.scan(condition, [*_IDENTITY, *LABELS, "attributes"]), results)
-        )
-        least = _identified(stored.embeddings, items.bottom_k(_LEAST_LIKELY, by=["log_likelihood", "content"]))
+        run.stream("likelihoods", beside(embedded.scan([*_IDENTITY, *LABELS, "attributes"]), results))
+        least = _identified(embedded, items.bottom_k(_LEAST_LIKELY, by=["log_likelihood", "content"]))
         run.write("least_likely", least.sort("log_likelihood", "item_id").with_row_index("rank", 1))
         run.write("likelihood_by_domain", comparisons.by_domain(items, int(stored_fit.arrays["reference_units"][0])))
         run.write("likelihood_by_group", comparisons.by_group(items, groups))
@@ -98,15 +94,15 @@ def likelihood(
         if modality == "text":
             run.write("caption_complexity", comparisons.by_length(items))
         if items["generated"].any():
-            _write_pairs(run, items, stored.embeddings, whitening, members)
+            _write_pairs(run, items, embedded, whitening, members)
         run.details |= {"items": items.height, "in_fit": int(items["in_fit"].sum())}
         del items, results, groups
         write_changes_since_last(run)
     return publish_report(run, report)
 
 
-def _identified(embeddings: Embeddings, items: pl.DataFrame) -> pl.DataFrame:
-    return items.hstack(embeddings.rows_at(items[POSITION].to_list(), _IDENTITY))
+def _identified(embedded: EmbeddedItems, items: pl.DataFrame) -> pl.DataFrame:
+    return items.hstack(embedded.rows_at(items["row"], _IDENTITY))
 
 
 def _scored(items: pl.DataFrame, squared: Floats, whitening: Whitening, members: pl.DataFrame) -> pl.DataFrame:
@@ -122,19 +118,20 @@ def _scored(items: pl.DataFrame, squared: Floats, whitening: Whitening, members:
 
 
 def _write_pairs(
-    run: Run, items: pl.DataFrame, embeddings: Embeddings, whitening: Whitening, members: pl.DataFrame
+    run: Run, items: pl.DataFrame, embedded: EmbeddedItems, whitening: Whitening, members: pl.DataFrame
 ) -> None:
     """Each generated image beside its source, which may be in another dataset."""
-    children = _identified(embeddings, items.filter("generated")).select(
+    children = _identified(embedded, items.filter("generated")).select(
         "item_id", "uri", "content_hash", "parent_id", "log_likelihood"
     )
-    everything = embeddings.describe("in_dataset", ["item_id", "uri", "content_hash", *_OF_THE_SOURCE, POSITION])
+    sources = EmbeddedItems(run.lake, run.model.key, modality="image")
+    everything = sources.describe("item_id", "uri", "content_hash", *_OF_THE_SOURCE).with_row_index("row")
     parents = everything.filter(pl.col("item_id").is_in(children["parent_id"].implode())).with_columns(_CONTENT)
     run.details["without_source"] = children.join(parents, left_on="parent_id", right_on="item_id", how="anti").height
     if parents.is_empty():
         return
     squared = np.concatenate(
-        [whitening.squared_lengths(embeddings.take(part[POSITION].to_list())) for part in parents.iter_slices()]
+        [whitening.squared_lengths(sources.vectors(part["row"])) for part in parents.iter_slices()]
     )
     parents = _scored(parents, squared, whitening, members).select(
         pl.col("uri", "content_hash", "log_likelihood").name.prefix("parent_"), *_OF_THE_SOURCE, parent_id="item_id"
