@@ -7,7 +7,17 @@ from functools import lru_cache
 
 from clipbias.errors import UsageError
 
-_UNLABELLED = {"", "na", "n/a", "#n/a", "nan", "null", "unknown", "-", "?"}
+UNLABELLED = frozenset(
+    {"", "na", "n/a", "n.a.", "unknown", "missing", "-", "--", "\u2013", "\u2014", "?", "."}
+    | {"none", "nan", "-nan", "<na>", "nat", "undefined", "nil", "[]"}
+    | {"null", "(null)", "<null>", "[null]", "\\n"}
+    | {"#n/a", "#na", "#null!", "#ref!", "#value!", "#name?", "#num!", "#div/0!"}
+)
+"""What people, programming languages, database dumps and spreadsheets write for a missing value, once tidied."""
+WHOLE_NUMBER = re.compile(r"^(-?[0-9]+)(?:\.0+|,0)$")
+"""pandas writes 1 as 1.0 in a column that has a gap."""
+SEVERAL = ";"
+"""Joins an image's professions, or its people."""
 GENDER_SPELLINGS = {
     **dict.fromkeys(("f", "female", "females", "w", "woman", "women"), "female"),
     **dict.fromkeys(("m", "male", "males", "man", "men"), "male"),
@@ -26,9 +36,15 @@ def tidy(text: str) -> str:
     return single_spaced(unicodedata.normalize("NFKC", text).replace("_", " ")).lower()
 
 
+@lru_cache(maxsize=4096)
+def spelling(text: str) -> str:
+    """The one way to write a cell that is a label."""
+    return WHOLE_NUMBER.sub(r"\1", tidy(text))
+
+
 def label(text: str | None) -> str | None:
     """The group that a cell names, if any."""
-    return None if text is None or tidy(text) in _UNLABELLED else tidy(text)
+    return None if text is None or spelling(text) in UNLABELLED else spelling(text)
 
 
 def query_text(text: str) -> str:
@@ -48,7 +64,11 @@ def parse_relabels(rules: Sequence[str]) -> dict[str, dict[str, str | None]]:
         match = re.fullmatch(r"([^:=]+):([^=]+)=(.*)", rule)
         if not match:
             raise UsageError(f"--map {rule!r} should read COLUMN:OLD=NEW, like gender:F=female.")
-        relabels.setdefault(column_name(match[1]), {})[tidy(match[2])] = label(match[3])
+        old, new = spelling(match[2]), spelling(match[3])
+        # In race:NA=NA and glasses:0=none, the word for a missing value is meant as a group's name.
+        relabels.setdefault(column_name(match[1]), {})[old] = (
+            new or None if old in UNLABELLED or new == "none" else label(new)
+        )
     return relabels
 
 
@@ -60,10 +80,12 @@ def twin_spellings(column: str, counts: Mapping[str, int]) -> list[tuple[str, st
         stem = GENDER_SPELLINGS.get(value, value) if column == "gender" else value
         if not any(character.isdigit() for character in stem):
             stem = re.sub(r"[\s.'/-]", "", stem).removesuffix("s") or stem
+        elif match := re.fullmatch(r"\+?0*([0-9]+)", stem) if column != "profession" else None:  # 0110 is not 110.
+            stem = match[1]
         if seen.setdefault(stem, value) != value:
             twins.append((value, seen[stem]))
     if column == "race":  # W and white, or ME and middle eastern.
         for value in counts:
             initials = "".join(word[0] for word in value.split())
-            twins += [(initials, value)] * (initials != value and initials in counts)
+            twins += [(initials, value)] * (initials != value and initials.isalpha() and initials in counts)
     return twins

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clipbias.errors import ClipbiasError
-from clipbias_storage.items import collect_items
-from clipbias_storage.sources import Reading, default_dataset_name, read_source
+from clipbias_storage.items import read_items
+from clipbias_storage.sources import SourceOptions, default_dataset_name, read_source
 
 CLEAN = "file,profession,gender\nimg/José.jpg,truck driver,female\nimg/b.jpg,nurse,\n"
 SAVED = {
@@ -22,8 +22,8 @@ SAVED = {
 }
 
 
-def items_of(source, relabel=(), **options):
-    return collect_items(read_source(source, Reading(**options)), "staff", relabel)[0]
+def items_of(source, **options):
+    return read_items(source, "staff", SourceOptions(**options)).items
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_any_caption_survives(tmp_path_factory, captions):
         ("file,gender,Gender\na.jpg,f,m", "two columns named"),
         ("file,caption\na.jpg,a nurse, smiling", "line 2, has 3 cells"),
         ('file,caption\na.jpg,"a nurse\nb.jpg,a pilot\n', "line 2, has a quote"),
-        ("file,gender\na.jpg,female\na.jpg,male", "a.jpg is listed twice"),
+        ("file,parent\na.jpg,b.jpg\na.jpg,c.jpg", "a.jpg is listed twice"),
         ("file,gender\na.jpg,F\nb.jpg,female\nc.jpg,female", "--map gender:f=female"),
         ("file,race\na.jpg,ME\nb.jpg,middle eastern", "--map 'race:me=middle eastern'"),
         ("file,race\na.jpg,Middle-Eastern\nb.jpg,middle eastern", "spelt two ways"),

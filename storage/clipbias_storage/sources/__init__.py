@@ -11,6 +11,7 @@ from clipbias_storage.sources.coco import read_coco
 from clipbias_storage.sources.folder import read_folder
 from clipbias_storage.sources.manifest import read_manifest
 from clipbias_storage.sources.record import Record
+from clipbias_storage.sources.roles import Roles
 from clipbias_storage.sources.samples import read_shard
 
 _GENERIC_NAMES = {"manifest", "captions", "metadata", "labels", "annotations", "data", "index", "images"}
@@ -18,7 +19,7 @@ _KINDS = "a manifest (CSV, TSV, JSON Lines, Parquet or xlsx), a COCO file, a Web
 
 
 @dataclass(frozen=True)
-class Reading:
+class SourceOptions:
     """How to read a source. A dataset remembers each of these until it is given again."""
 
     layout: str | None = None
@@ -28,15 +29,21 @@ class Reading:
     vectors: str | None = None
 
 
+Reading = SourceOptions
+
+
 def locate_source(source: Location) -> Place:
     """The file itself may be a link into a cache; its images lie beside the link."""
     given = locate(source)
     return given.resolve() if on_s3(given) or given.is_dir() else given.parent.resolve() / given.name
 
 
-def read_source(source: Place, reading: Reading = Reading()) -> Iterator[Record]:
-    """Checks the source at once, and reads it as the result is iterated."""
-    images, vectors = (locate(name) if name else None for name in (reading.images, reading.vectors))
+def read_source(
+    source: Place, options: SourceOptions = SourceOptions(), roles: Roles | None = None
+) -> Iterator[Record]:
+    """Checks the source at once, and reads it as the result is iterated. `roles` learns what was understood."""
+    roles = roles or Roles(options.columns)
+    images, vectors = (locate(name) if name else None for name in (options.images, options.vectors))
     for path in filter(None, (source, images, vectors)):
         if on_s3(path):
             s3.check_reachable(path)
@@ -44,16 +51,16 @@ def read_source(source: Place, reading: Reading = Reading()) -> Iterator[Record]
             raise ClipbiasError(f"{path} does not exist." + f" Name {_KINDS}." * (path == source))
     suffix = "/" if source.is_dir() else source.suffix.lower()
     for option, fits in (("layout", ["/"]), ("images", [".json"]), ("vectors", tables.SUFFIXES)):
-        if getattr(reading, option) and suffix not in fits:
+        if getattr(options, option) and suffix not in fits:
             raise UsageError(f"--{option} does not apply to {source.name}. See `clipbias embed --help`.")
     if suffix == "/":
-        return read_folder(source, reading.layout, reading.columns)
+        return read_folder(source, options.layout, roles)
     if suffix == ".json":
         return read_coco(source, images)
     if suffix == ".tar":
-        return read_shard(source, "", reading.columns)
+        return read_shard(source, "", roles)
     if suffix in tables.SUFFIXES:
-        return read_manifest(source, reading.columns, vectors=vectors)
+        return read_manifest(source, roles, vectors=vectors)
     raise ClipbiasError(f"{source.name} is not a kind of source that clipbias reads. Name {_KINDS}.")
 
 

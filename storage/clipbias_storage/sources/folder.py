@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from clipbias.errors import ClipbiasError, UsageError
@@ -12,6 +12,7 @@ from clipbias_storage.lake import MARKER
 from clipbias_storage.places import Place
 from clipbias_storage.sources.manifest import read_manifest
 from clipbias_storage.sources.record import Record
+from clipbias_storage.sources.roles import Roles
 from clipbias_storage.sources.samples import read_shard, sample_record
 from clipbias_storage.sources.tables import holds_images
 
@@ -36,7 +37,7 @@ _HIDDEN = (".", "__MACOSX")
 _HUGGING_FACE_MANIFESTS = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
 
-def read_folder(folder: Place, layout: str | None, columns: Sequence[str]) -> Iterator[Record]:
+def read_folder(folder: Place, layout: str | None, roles: Roles) -> Iterator[Record]:
     pattern, paths = (
         _Layout(layout) if layout else None,
         list(_files(folder) if isinstance(folder, Path) else _objects(folder)),
@@ -45,14 +46,14 @@ def read_folder(folder: Place, layout: str | None, columns: Sequence[str]) -> It
     for path in paths:
         name = path.rpartition("/")[2].lower()
         if name in _HUGGING_FACE_MANIFESTS or (name.endswith(".parquet") and holds_images(folder / path)):
-            yield from read_manifest(folder / path, columns, root=folder)
+            yield from read_manifest(folder / path, roles, root=folder)
         elif name.endswith(".tar"):
-            yield from read_shard(folder / path, f"{path}/", columns)
+            yield from read_shard(folder / path, f"{path}/", roles)
         elif not name.endswith(_SIDECARS):
-            yield _image(folder, path, present, pattern, columns)
+            yield _image(folder, path, present, pattern, roles)
 
 
-def _image(folder: Place, path: str, present: set[str], pattern: "_Layout | None", columns: Sequence[str]) -> Record:
+def _image(folder: Place, path: str, present: set[str], pattern: "_Layout | None", roles: Roles) -> Record:
     # A name that is not valid text cannot be stored, but can be shown.
     shown, stem = os.fsencode(path).decode(errors="backslashreplace"), path.rpartition(".")[0]
     record = Record(shown, uri := f"{str(folder).rstrip('/')}/{shown}")
@@ -60,13 +61,13 @@ def _image(folder: Place, path: str, present: set[str], pattern: "_Layout | None
         sidecars = {
             kind: (folder / f"{stem}.{kind}").read_bytes() for kind in ("json", "txt") if f"{stem}.{kind}" in present
         }
-        record = sample_record(shown, uri, sidecars, columns)
+        record = sample_record(shown, uri, sidecars, roles)
     labels = pattern.labels(shown) if pattern else {}
     if shown != path:
         record.problem = "file name is not UTF-8"
     elif pattern and labels is None:
         record.problem = f"path does not fit the layout {pattern.layout}"
-    record.columns |= labels or {}
+    record.columns |= roles.of_layout(labels or {})
     return record
 
 

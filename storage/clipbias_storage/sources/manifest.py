@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -10,10 +10,9 @@ import numpy as np
 
 from clipbias.errors import ClipbiasError
 from clipbias_storage.files import Member
-from clipbias_storage.labels import column_name
 from clipbias_storage.places import S3, Place, on_s3, readable
-from clipbias_storage.sources.record import Record
-from clipbias_storage.sources.roles import ROLES, assign_roles, listed, parse_rules
+from clipbias_storage.sources.record import LISTED, Record
+from clipbias_storage.sources.roles import Roles, listed
 from clipbias_storage.sources.tables import read_table
 
 _IMAGE_NAME = re.compile(r"[^\n]*\.(jpe?g|png|webp|gif|bmp|tiff?|avif|hei[cf])", re.IGNORECASE)
@@ -21,20 +20,14 @@ _TEXTS, _SEVERAL, _NEVER_EMPTY = (str, list), (list, np.ndarray), (np.ndarray, M
 
 
 def read_manifest(
-    path: Place, columns: Sequence[str] = (), *, root: "Place | None" = None, vectors: "Place | None" = None
+    path: Place, roles: Roles, *, root: "Place | None" = None, vectors: "Place | None" = None
 ) -> Iterator[Record]:
     """Files lie relative to the manifest and are named relative to `root`. `vectors` matches it row by row."""
-    chosen = parse_rules(columns)
-    header, rows = read_table(path, lambda cell: column_name(cell) in ROLES or column_name(cell) in chosen)
+    header, rows = read_table(path, roles.is_known)
     first = list(islice(rows, 1))
-    if "file" not in chosen.values():
-        chosen |= {
-            column_name(name): "file"
-            for _, cells in first
-            for name, cell in zip(header, cells, strict=False)
-            if isinstance(cell, Member)
-        }
-    names = assign_roles(path.name, header, chosen)
+    inside = [name for _, cells in first for name, cell in zip(header, cells, strict=False) if isinstance(cell, Member)]
+    columns = roles.assign(path.name, header, images=inside)
+    names = list(columns)
     if not {"file", "caption", "vector"} & set(names) and vectors is None:
         raise _no_image_column(path, header)
     matrix, count = _read_vectors(vectors), 0
@@ -42,12 +35,12 @@ def read_manifest(
     for count, (line, cells) in enumerate(chain(first, rows), 1):
         values: dict[str, Any] = {
             name: cell
-            for name, cell in zip(names, cells, strict=False)
-            if name and (isinstance(cell, _NEVER_EMPTY) or cell)
+            for name, index in columns.items()
+            if index < len(cells) and (isinstance(cell := cells[index], _NEVER_EMPTY) or cell)
         }
         file, captions, vector = values.pop("file", None), values.pop("caption", None), values.pop("vector", None)
         values = {
-            name: cell if isinstance(cell, str) else ", ".join(cell)
+            name: cell if isinstance(cell, str) else LISTED.join(cell)
             for name, cell in values.items()
             if isinstance(cell, _TEXTS)
         }

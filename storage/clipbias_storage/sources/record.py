@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 from clipbias.vectors import Floats
 
+LISTED = "\x1f"
+"""Joins the entries of a cell that is a list."""
+
 
 @dataclass(slots=True)
 class Record:

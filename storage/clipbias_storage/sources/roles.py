@@ -1,6 +1,8 @@
 """Which of a source's columns is which."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias_storage.labels import column_name
@@ -8,11 +10,11 @@ from clipbias_storage.labels import column_name
 _USUAL_NAMES = {
     "file": "filename file_name filepath file_path path image img image_path img_path image_file image_name photo jpg",
     "caption": "captions text sentence",
-    "profession": "occupation job",
+    "profession": "professions occupation job",
     "gender": "sex",
     "race": "ethnicity",
     "domain": "",
-    "person": "",
+    "person": "person_id identity subject_id",
     "parent": "",
     "vector": "embedding emb",
 }
@@ -20,35 +22,91 @@ ROLES = {name: role for role, names in _USUAL_NAMES.items() for name in [role, *
 
 
 def parse_rules(rules: Sequence[str]) -> dict[str, str]:
-    """Read rules like `file=photo_name` as {name: role}."""
-    chosen = {}
+    """Read rules like `file=photo_name` as {role: name}. `person=` gives the role to no column."""
+    chosen: dict[str, str] = {}
     for rule in rules:
-        role, _, name = map(column_name, rule.partition("="))
-        if role not in _USUAL_NAMES or not name:
+        role, equals, name = map(column_name, rule.partition("="))
+        if role not in _USUAL_NAMES or not equals:
             raise UsageError(f"--column {rule!r} should read ROLE=NAME, with a role from: {', '.join(_USUAL_NAMES)}.")
-        chosen[name] = role
+        if chosen.setdefault(role, name) != name:
+            raise UsageError(f"--column names both {chosen[role]!r} and {name!r} as the {role}. Keep one.")
     return chosen
 
 
-def assign_roles(source: str, header: list[str], chosen: dict[str, str]) -> list[str]:
-    """Each column's role, or else its own name."""
-    found = [column_name(cell) for cell in header]
-    if absent := set(chosen) - set(found):
-        raise ClipbiasError(f"{source} has no column {min(absent)!r} (found: {listed(header)}).")
-    if repeated := [name for name in found if name and found.count(name) > 1]:
-        raise ClipbiasError(f"{source} has two columns named {repeated[0]!r}. Rename or remove one.")
-    displaced = set(chosen.values())
-    names = [chosen.get(name, f"source_{name}" if name in displaced else name) for name in found]
-    for role in [role for role in _USUAL_NAMES if role not in names]:
-        candidates = [name for name in names if ROLES.get(name) == role]
-        if len(candidates) > 1:
+class Roles:
+    """The user's `--column` rules, and what the readers of one source made of its columns."""
+
+    def __init__(self, rules: Sequence[str] = ()) -> None:
+        self.chosen = parse_rules(rules)
+        self.taken: dict[str, list[str]] = {}
+        self.notes: list[str] = []
+        self._met: dict[str, None] = {}
+
+    def is_known(self, cell: str) -> bool:
+        name = column_name(cell)
+        return bool(name) and (name in ROLES or name in self.chosen.values())
+
+    def take(self, role: str, field: str) -> None:
+        if field not in self.taken.setdefault(role, []):
+            self.taken[role].append(field)
+
+    def assign(
+        self, source: str, header: Sequence[str], *, images: Sequence[str] = (), partial: bool = False
+    ) -> dict[str, int]:
+        """Each column's position, by its role or else its own name.
+
+        `images` are the columns that hold images. A `partial` header may lack what others in the source have.
+        """
+        found = [column_name(cell) for cell in header]
+        if repeated := [name for name, count in Counter(found).items() if name and count > 1]:
+            raise ClipbiasError(f"{source} has two columns named {repeated[0]!r}. Rename or remove one.")
+        places = {name: index for index, name in enumerate(found) if name}
+        self._met |= dict.fromkeys(places)
+        if not partial and (absent := set(self.chosen.values()) - {"", *places}):
+            raise ClipbiasError(f"{source} has no column {min(absent)!r} (found: {listed(header)}).")
+        holders = {role: name for role in _USUAL_NAMES if (name := self._holder(source, role, places, images))}
+        for role, name in holders.items():
+            self.take(role, header[places[name]])
+        # The column that says who is pictured keeps its own name too, as it may be a shoot or a site.
+        renamed = {name for role, name in holders.items() if role != "person" or name == role}
+        others = {
+            f"source_{name}" if name in _USUAL_NAMES else name: index
+            for name, index in places.items()
+            if name not in renamed
+        }
+        return others | {role: places[name] for role, name in holders.items()}
+
+    def of_layout(self, labels: dict[str, str]) -> dict[str, str]:
+        """A layout's names are the user's own, so only `--column` gives one of them another role."""
+        self._met |= dict.fromkeys(labels)
+        holders = {role: name for role in _USUAL_NAMES if (name := self.chosen.get(role, role)) in labels}
+        for role, name in holders.items():
+            self.take(role, f"{{{name}}}")
+        return labels | {role: labels[name] for role, name in holders.items()}
+
+    def unused(self) -> list[str]:
+        """A sentence for each rule that met no column."""
+        return [
+            f"--column {role}={name} matches nothing in this source (found: {listed(self._met) or 'no columns'})."
+            for role, name in self.chosen.items()
+            if name and name not in self._met
+        ]
+
+    def _holder(self, source: str, role: str, places: dict[str, int], images: Sequence[str]) -> str | None:
+        if role in self.chosen:
+            return self.chosen[role] if self.chosen[role] in places else None
+        spoken_for = {name for other, name in self.chosen.items() if other != "person"}
+        usual = [name for name in [role, *_USUAL_NAMES[role].split()] if name in places and name not in spoken_for]
+        if role == "file" and images:
+            inside = [column_name(name) for name in images]
+            usual = [name for name in usual if name in inside] or inside
+        if len(usual) > 1 and usual[0] != role and role != "person":
             raise ClipbiasError(
-                f"{source} has several columns that could be the {role}: {', '.join(candidates)}. "
-                f"Name one with --column {role}={candidates[0]}."
+                f"{source} has several columns that could be the {role}: {', '.join(usual)}. "
+                f"Name one with --column {role}={usual[0]}."
             )
-        names = [role if name in candidates else name for name in names]
-    return names
+        return usual[0] if usual else None
 
 
-def listed(header: list[str]) -> str:
-    return ", ".join(filter(None, header))[:200]
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(islice(filter(None, names), 100))[:200]

@@ -2,21 +2,21 @@
 
 import json
 import tarfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from clipbias.errors import ClipbiasError, first_line
 from clipbias_storage.files import Member
 from clipbias_storage.places import Place
-from clipbias_storage.sources.record import Record
-from clipbias_storage.sources.roles import assign_roles, parse_rules
+from clipbias_storage.sources.record import LISTED, Record
+from clipbias_storage.sources.roles import Roles
 from clipbias_storage.sources.tables import cell
 
 _NOT_IMAGES = {"txt", "text", "json", "cls", "npy", "npz", "pyd", "pth", "pkl", "pickle", "mp", "msgpack", "xml"}
 _LARGEST_SIDECAR = 2**20
 
 
-def read_shard(path: Place, prefix: str, columns: Sequence[str]) -> Iterator[Record]:
+def read_shard(path: Place, prefix: str, roles: Roles) -> Iterator[Record]:
     """Nothing is unpacked: an image is read later, by its offset. Pickled members are never opened."""
     samples: dict[str, dict[str, Any]] = {}
     try:
@@ -36,10 +36,10 @@ def read_shard(path: Place, prefix: str, columns: Sequence[str]) -> Iterator[Rec
         raise ClipbiasError(f"{path.name} is not a whole, uncompressed tar file: {first_line(error)}") from None
     for sample in samples.values():
         for image in sample.get("images", ()):
-            yield sample_record(prefix + image.name, image.uri, sample, columns)
+            yield sample_record(prefix + image.name, image.uri, sample, roles)
 
 
-def sample_record(path: str, uri: str, sidecars: dict[str, Any], columns: Sequence[str]) -> Record:
+def sample_record(path: str, uri: str, sidecars: dict[str, Any], roles: Roles) -> Record:
     """`sidecars` has the bytes of any of the sample's txt, json and cls files."""
     try:
         document = dict(json.loads(sidecars.get("json", "{}")).items())
@@ -48,12 +48,11 @@ def sample_record(path: str, uri: str, sidecars: dict[str, Any], columns: Sequen
         return Record(path, uri, problem="its caption or labels are not valid UTF-8 or JSON")
     if "cls" in sidecars:
         document["class"] = sidecars["cls"].decode(errors="replace")
-    chosen = {name: role for name, role in parse_rules(columns).items() if name in map(str.lower, document)}
-    names = assign_roles(path, list(document), chosen)
+    cells = [cell(value) for value in document.values()]
     values = {
-        name: text
-        for name, value in zip(names, document.values(), strict=True)
-        if isinstance(text := cell(value), str) and text
+        name: text if isinstance(text, str) else LISTED.join(text)
+        for name, index in roles.assign(path, list(document), partial=True).items()
+        if isinstance(text := cells[index], str | list) and text
     }
     values.pop("file", None)
     listed = values.pop("caption", None)

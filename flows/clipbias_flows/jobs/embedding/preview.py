@@ -9,7 +9,15 @@ from clipbias_flows.outcome import Outcome
 from clipbias_storage import files
 from clipbias_storage.coverage import count_coverage
 from clipbias_storage.datasets import other_columns
+from clipbias_storage.items import SourceItems
 from clipbias_storage.schemas import LABELS
+
+
+def preview_source(dataset: str, source: SourceItems) -> Outcome:
+    outcome = preview(dataset, source.items, len(source.vectors))
+    taken = "; ".join(f"{role} from {' and '.join(fields[:5])}" for role, fields in source.roles.items())
+    outcome.findings[-1:-1] = [f"Read: {taken}."] * bool(taken) + source.notes
+    return outcome
 
 
 def preview(dataset: str, items: pl.DataFrame, vectors: int) -> Outcome:
