@@ -4,6 +4,8 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from clipbias_flows.catalog import JOBS
+
 QUIET = {
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -12,9 +14,6 @@ QUIET = {
     "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
 }
 """The lake holds photos of people, so nothing may report on its use. Libraries read these when imported."""
-
-SPREAD_BY_DASK = ("embed", "audit", "edit")
-"""The jobs whose flows take a Dask scheduler's address."""
 
 # A first start of the temporary server takes about as long as Prefect's own limit.
 for _name, _value in (QUIET | {"PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180"}).items():
@@ -48,32 +47,11 @@ if TYPE_CHECKING:
     from clipbias_sql import connect as connect
 
 # Imported on first use, which keeps `--help` instant.
-_HOMES = {
-    ".jobs.auditing.audit": "audit",
-    ".jobs.auditing.compare": "compare",
-    ".jobs.auditing.gate": "GateError",
-    ".jobs.compact": "compact",
-    ".jobs.debiasing.debias": "debias",
-    ".jobs.debiasing.fit_subspace": "fit_subspace",
-    ".jobs.demo": "demo",
-    ".jobs.editing.edit": "edit",
-    ".jobs.editing.fit_attributes": "fit_attributes",
-    ".jobs.embedding.embed": "embed",
-    ".jobs.explain": "explain",
-    ".jobs.export": "export",
-    ".jobs.forget": "forget",
-    ".jobs.likelihood.fit_whitening": "fit_import fit_whitening load_whitening",
-    ".jobs.likelihood.interpolate": "interpolate",
-    ".jobs.likelihood.score": "likelihood",
-    ".jobs.likelihood.variations": "variations",
-    ".jobs.report": "report",
-    ".jobs.search": "search",
-    ".jobs.sql": "sql",
-    ".schedules.pipeline": "pipeline",
-    ".schedules.serve": "serve",
-    "clipbias_sql": "connect",
+_MODULES = {name: f".{job.home}" for name, job in JOBS.items()} | {
+    "GateError": ".jobs.auditing.gate",
+    "load_whitening": ".jobs.likelihood.fit_whitening",
+    "connect": "clipbias_sql",
 }
-_MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}
 __all__ = sorted(_MODULES)
 
 
@@ -81,3 +59,7 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_MODULES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -4,29 +4,25 @@ import functools
 import inspect
 import json
 import logging
-from collections.abc import Callable
 from typing import Any
 
 from prefect import Flow, flow
 from prefect.artifacts import create_table_artifact
 from prefect.task_runners import ThreadPoolTaskRunner
 
-import clipbias_flows as jobs
 from clipbias.errors import ClipbiasError, is_io_failure
 from clipbias_flows import scheduler
+from clipbias_flows.catalog import Job, Trait, jobs_with
 from clipbias_flows.outcome import Outcome, OutcomeError
 from clipbias_flows.tasks import TaskScheduler, with_retries
-
-FLOWS: dict[str, Flow[..., Outcome]] = {}
-"""By the name of the job."""
 
 _DASK = inspect.Parameter("dask", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=str | None)
 
 
-def _flow_of(job: Callable[..., Outcome]) -> Flow[..., Outcome]:
-    @functools.wraps(job)
+def _flow_of(job: Job) -> Flow[..., Outcome]:
+    @functools.wraps(job.function)
     def run(*args: Any, dask: str | None = None, **kwargs: Any) -> Outcome:
-        work = functools.partial(job, *args, **kwargs)
+        work = functools.partial(job.function, *args, **kwargs)
         token = scheduler.current.set(TaskScheduler(dask))
         try:
             outcome = with_retries(name, work)
@@ -38,15 +34,17 @@ def _flow_of(job: Callable[..., Outcome]) -> Flow[..., Outcome]:
         _attach(name, outcome)
         return outcome
 
-    name, signature = job.__name__.replace("_", "-"), inspect.signature(job)
-    if job.__name__ in jobs.SPREAD_BY_DASK:
-        run.__signature__ = signature.replace(parameters=[*signature.parameters.values(), _DASK])  # type: ignore[attr-defined]
-        run.__annotations__ = job.__annotations__ | {_DASK.name: _DASK.annotation}
+    # Prefect makes a schema of the types, and has no use for their annotations.
+    types = {name: parameter.type for name, parameter in job.parameters.items()}
+    name, signature = job.name.replace("_", "-"), inspect.signature(job.function)
+    parameters = [parameter.replace(annotation=types[parameter.name]) for parameter in signature.parameters.values()]
+    parameters += [_DASK] * (Trait.DASK in job.traits)
+    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     # A deployment finds its flow by these names.
-    run.__module__, run.__name__, run.__qualname__ = __name__, f"{job.__name__}_flow", f"{job.__name__}_flow"
+    run.__module__, run.__name__, run.__qualname__ = __name__, f"{job.name}_flow", f"{job.name}_flow"
     threads: Any = ThreadPoolTaskRunner(max_workers=scheduler.CONCURRENT_SHARDS)
-    FLOWS[job.__name__] = flow(name=f"clipbias-{name}", task_runner=threads, persist_result=False)(run)
-    return FLOWS[job.__name__]
+    return flow(name=f"clipbias-{name}", task_runner=threads, persist_result=False)(run)
 
 
 def _without_traceback(record: logging.LogRecord) -> bool:
@@ -69,17 +67,12 @@ def _attach(name: str, outcome: Outcome) -> None:
         create_table_artifact(json.loads(outcome.table.write_json()), key=f"clipbias-{name}", description=about)
 
 
-pipeline_flow = _flow_of(jobs.pipeline)
-embed_flow = _flow_of(jobs.embed)
-audit_flow = _flow_of(jobs.audit)
-compare_flow = _flow_of(jobs.compare)
-demo_flow = _flow_of(jobs.demo)
-report_flow = _flow_of(jobs.report)
-fit_whitening_flow = _flow_of(jobs.fit_whitening)
-fit_import_flow = _flow_of(jobs.fit_import)
-likelihood_flow = _flow_of(jobs.likelihood)
-variations_flow = _flow_of(jobs.variations)
-fit_subspace_flow = _flow_of(jobs.fit_subspace)
-debias_flow = _flow_of(jobs.debias)
-fit_attributes_flow = _flow_of(jobs.fit_attributes)
-edit_flow = _flow_of(jobs.edit)
+FLOWS = {job.name: _flow_of(job) for job in jobs_with(Trait.FLOW)}
+"""By the name of the job. Each is also a name in this module, such as `audit_flow`."""
+__all__ = [f"{name}_flow" for name in FLOWS]
+
+
+def __getattr__(name: str) -> Flow[..., Outcome]:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return FLOWS[name.removesuffix("_flow")]

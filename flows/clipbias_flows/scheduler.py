@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar
 
-import clipbias_flows
 from clipbias.cores import results_in_order
 from clipbias.errors import ClipbiasError, first_line
+from clipbias_flows.catalog import JOBS
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 
@@ -38,7 +38,7 @@ class Scheduler:
             threads.shutdown(wait=False, cancel_futures=True)
 
     def do_job(self, job: str, options: Mapping[str, Any]) -> Outcome:
-        return run_flow(job, options) if options.get("dask") else getattr(clipbias_flows, job)(**options)
+        return run_flow(job, options) if options.get("dask") else JOBS[job].function(**options)
 
 
 current: ContextVar[Scheduler] = ContextVar("scheduler", default=Scheduler())  # noqa: B039  It has no state.

@@ -6,6 +6,8 @@ import sys
 import pytest
 from support import command, one
 
+from clipbias_flows.catalog import JOBS
+
 
 def imported_by(*arguments):
     line = [sys.executable, "-X", "importtime", "-m", "clipbias_flows", *map(str, arguments)]
@@ -17,6 +19,24 @@ def test_quick_commands_import_nothing_heavy(audited, tiny):
     lake, _ = audited
     assert not imported_by("--help") & {"torch", "prefect", "duckdb", "lance", "numpy"}
     assert imported_by("sql", "FROM runs", "--lake", lake) & {"torch", "prefect", "duckdb"} == {"duckdb"}
+
+
+def test_every_job_has_a_command_whose_help_loads_no_model_and_no_prefect():
+    script = """
+import sys
+from clipbias_flows.catalog import JOBS
+from clipbias_flows.cli import main
+for job in JOBS.values():
+    sys.argv[1:] = [*job.title.split(), "--help"]
+    try:
+        main()
+    except SystemExit as leaving:
+        assert not leaving.code and not {"torch", "prefect"} & set(sys.modules), job.name
+"""
+    shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert shown.returncode == 0, shown.stderr
+    assert shown.stdout.count("Usage: clipbias") == len(JOBS)
+    assert all(flag in shown.stdout for flag in ("--no-explain", "--fail-above", "--map", "--format", "--dask"))
 
 
 def test_sql_prints_data_and_keeps_formulas_as_text(audited):

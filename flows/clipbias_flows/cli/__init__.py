@@ -1,4 +1,4 @@
-"""The `clipbias` command. Jobs are imported when they run, so `--help` loads none of them."""
+"""The `clipbias` command. `--help` loads no job."""
 
 import io
 import os
@@ -7,37 +7,34 @@ import sys
 import typer
 
 from clipbias.errors import ClipbiasError, first_line, is_io_failure
-from clipbias_flows.cli import auditing, debiasing, editing, likelihood, querying, scheduling, upkeep
+from clipbias_flows.catalog import JOBS
+from clipbias_flows.cli import interactive
+from clipbias_flows.cli.commands import command_of
 
-app = typer.Typer(
-    help="Find, explain and narrow gender and race bias in CLIP-based search.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for _commands in (
-    auditing.commands,
-    debiasing.commands,
-    editing.commands,
-    likelihood.commands,
-    querying.commands,
-    scheduling.commands,
-    upkeep.commands,
-):
-    app.add_typer(_commands)
-_fit = typer.Typer(help="Fit something on stored vectors.", no_args_is_help=True)
-_fit.add_typer(likelihood.fits)
-_fit.add_typer(debiasing.fits)
-_fit.add_typer(editing.fits)
-app.add_typer(_fit, name="fit")
+
+def _app(words: list[str]) -> typer.Typer:
+    """Only the command that `words` name gets its options, as that takes importing its job."""
+    app = typer.Typer(
+        help="Find, explain and narrow gender and race bias in CLIP-based search.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    fits = typer.Typer(help="Fit something on stored vectors.", no_args_is_help=True)
+    app.add_typer(fits, name="fit")
+    for job in JOBS.values():
+        *group, name = title = job.title.split()
+        command = interactive.COMMANDS.get(job.name, command_of)(job) if words[: len(title)] == title else lambda: None
+        (fits if group else app).command(name, help=job.summary)(command)
+    return app
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="clipbias")
+        _app([word for word in sys.argv[1:] if word != "--"])(prog_name="clipbias")
     except Exception as error:
         if not isinstance(error, ClipbiasError) and not is_io_failure(error):
             raise

@@ -5,6 +5,7 @@ import json
 import math
 import re
 import sys
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
@@ -14,7 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from clipbias_flows.cli.options import Format
+from clipbias_flows.cli.formats import Format
 from clipbias_flows.outcome import Outcome
 
 _TABLE_ROWS = 200
@@ -26,10 +27,14 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 def print_outcome(outcome: Outcome) -> None:
     if outcome.table.height:
         print_rows(outcome.table, Format.TABLE)
-    for finding in outcome.findings:
-        print(_CONTROL.sub(" ", finding))
+    print_lines(outcome.findings)
     if outcome.report:
-        print(f"Report: {outcome.report}")
+        print_lines([f"Report: {outcome.report}"])
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(_CONTROL.sub(" ", line))
 
 
 def print_rows(rows: pl.DataFrame, style: Format) -> None:

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import clipbias_flows
-from clipbias_flows.cli.options import Format
+from clipbias_flows.catalog import JOBS
+from clipbias_flows.cli.formats import Format
 
 if TYPE_CHECKING:
     from clipbias_flows.outcome import Outcome
@@ -18,7 +18,7 @@ def run_job(job: str, /, *, prefect: bool = False, **options: Any) -> "Outcome":
     from clipbias_flows.scheduler import Scheduler, run_flow
 
     try:
-        outcome = (run_flow if prefect or _api_is_configured() else Scheduler().do_job)(job, _given(options))
+        outcome = (run_flow if prefect or _api_is_configured() else Scheduler().do_job)(job, options)
     except OutcomeError as error:
         print_outcome(error.outcome)
         raise
@@ -26,17 +26,16 @@ def run_job(job: str, /, *, prefect: bool = False, **options: Any) -> "Outcome":
     return outcome
 
 
-def run_query(query: str, /, *, style: Format, **options: Any) -> None:
-    """Print the rows of a call that only reads the lake, and so is never a flow."""
-    from clipbias_flows.cli.output import print_rows
+def run_query(job: str, /, *, style: Format | None = None, **options: Any) -> None:
+    """Print the result of a call that is never a flow: rows, findings, or the file that it wrote."""
+    from clipbias_flows.cli.output import print_lines, print_rows
 
-    rows = getattr(clipbias_flows, query)(**_given(options))
-    empty = [column.name for column in rows if rows.height and not column.count()]
-    print_rows(rows.drop(empty) if style is Format.TABLE else rows, style)
-
-
-def _given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+    result = JOBS[job].function(**options)
+    if style is None:
+        print_lines(getattr(result, "findings", [f"Wrote {result}"]))
+        return
+    empty = [column.name for column in result if result.height and not column.count()]
+    print_rows(result.drop(empty) if style is Format.TABLE else result, style)
 
 
 def _api_is_configured() -> bool:

@@ -5,14 +5,14 @@ from contextlib import suppress
 from importlib import import_module
 
 from clipbias.errors import ClipbiasError
-from clipbias_flows.cli.options import Format
+from clipbias_flows.cli.formats import Format
 from clipbias_flows.cli.output import print_rows
 from clipbias_flows.jobs.sql import execute
 from clipbias_sql import connect
 from clipbias_sql.catalog import view_names
 
 
-def shell(lake: str | None, run: str | None, style: Format) -> None:
+def shell(style: Format, lake: str | None = None, run: str | None = None) -> None:
     with suppress(ImportError):  # Gives input() history and line editing, where the system has it.
         import_module("readline")
     connection = connect(lake, run=run)

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Annotated
 
 from clipbias.errors import UsageError
+from clipbias_flows.options import Option
 from clipbias_storage import compaction
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
@@ -15,8 +17,20 @@ class Compaction:
     bytes_after: int
     dropped_runs: list[str]
 
+    @property
+    def findings(self) -> list[str]:
+        return [
+            f"The tables went from {self.bytes_before / 1e6:,.1f} MB to {self.bytes_after / 1e6:,.1f} MB.",
+            f"Runs dropped: {len(self.dropped_runs)}. Files that a reader may still need go next time.",
+        ]
 
-def compact(*, keep_days: float | None = None, grace_minutes: float = 60, lake: Location | None = None) -> Compaction:
+
+def compact(
+    *,
+    keep_days: Annotated[float | None, Option("Also drop runs older than this. [default: keep them all]")] = None,
+    grace_minutes: Annotated[float, Option("Leave what a reader that began this long ago may need.")] = 60,
+    lake: Location | None = None,
+) -> Compaction:
     """Reclaim space. Runs are dropped only past `keep_days`, and never a fit or one that a view still shows.
 
     Files that a reader may have opened within `grace_minutes` are left for a later compaction.

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
 from clipbias.encoding.names import DEFAULT_MODEL
 from clipbias_flows.jobs import emoji
@@ -10,6 +11,7 @@ from clipbias_flows.jobs.debiasing.debias import debias
 from clipbias_flows.jobs.embedding.embed import embed
 from clipbias_flows.jobs.likelihood.fit_whitening import fit_whitening
 from clipbias_flows.jobs.likelihood.score import likelihood
+from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.pages import load_section, write_page
 from clipbias_storage.lake import Lake
@@ -18,7 +20,13 @@ from clipbias_storage.places import Location
 _NOTICE = "This is a sample: 300 profession emoji in two styles, not photos of people."
 
 
-def demo(folder: Location = "demo", *, model: str = DEFAULT_MODEL) -> Outcome:
+def demo(
+    folder: Annotated[
+        Location, Option("Where to keep the drawings, the demo's lake and the report.", "FOLDER")
+    ] = "demo",
+    *,
+    model: str = DEFAULT_MODEL,
+) -> Outcome:
     """Audit profession emoji, keeping the drawings, a lake of its own and the report in `folder`."""
     home = Path(folder).resolve()
     lake = Lake.open(home / "lake", create=True)

@@ -1,6 +1,7 @@
 """`explain`: draw where in an image a query's score comes from."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 from PIL import Image, ImageOps
 
@@ -8,7 +9,8 @@ from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.encoding.pool import shared_encoder
 from clipbias.errors import ClipbiasError
 from clipbias.vectors import Floats, unit
-from clipbias_flows.jobs.report import check_writable
+from clipbias_flows.jobs.report import check_output_name
+from clipbias_flows.options import Option
 from clipbias_flows.pages.pictures import open_image, read_image, with_heat
 from clipbias_flows.pages.sheets import SHEET_SUFFIXES, write_sheet
 from clipbias_storage.datasets import find_item
@@ -29,18 +31,22 @@ class Explanation:
     """Each cell's share of the weight, (rows, columns), over the centre square that the model sees."""
     picture: Place
 
+    @property
+    def findings(self) -> list[str]:
+        return [f"Score: {self.score:.4f}", f"Picture: {self.picture}"]
+
 
 def explain(
-    item: Location,
+    item: Annotated[Location, Option("An image file, or a stored image's id or path.")],
     *,
-    query: str,
+    query: Annotated[str, Option("The query whose score to explain.", "TEXT")],
     model: str = DEFAULT_MODEL,
-    output: Location | None = None,
+    output: Annotated[Location | None, Option("A .png or .jpg. [default: in the lake]", "FILE", role="output")] = None,
     device: str | None = None,
     lake: Location | None = None,
 ) -> Explanation:
     """Draw Grad-CAM for a query and an image: a file, or an item's id or path."""
-    check_writable(output, SHEET_SUFFIXES)
+    check_output_name(output, SHEET_SUFFIXES)
     text, spec, is_file = query_text(query), ModelSpec.parse(model), locate(item).is_file()
     if is_file and output and locate(output).resolve() == locate(item).resolve():
         raise ClipbiasError(f"{output} is the image itself. Name another file for the picture.")

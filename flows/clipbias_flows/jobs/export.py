@@ -1,7 +1,8 @@
 """`export`: write the views, or a mitigation, to files that work without clipbias."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Annotated, Any
 
 import numpy as np
 from safetensors.numpy import save
@@ -9,6 +10,7 @@ from safetensors.numpy import save
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.errors import UsageError
 from clipbias_flows.jobs.debiasing.mitigations import RECOMMENDED, find_mitigation
+from clipbias_flows.options import Option
 from clipbias_sql.catalog import view_names
 from clipbias_sql.connection import connect_for
 from clipbias_sql.exporting import write_database, write_parquet
@@ -19,12 +21,12 @@ _MITIGATION, _DATABASE, _PARQUET, _FOLDER = ".safetensors", ".duckdb", ".parquet
 
 
 def export(
-    file: Location,
+    file: Annotated[Location, Option("A .duckdb, .parquet or .safetensors file, or a folder.", role="output")],
     *,
-    views: Sequence[str] = (),
-    method: str = RECOMMENDED,
-    dataset: str | None = None,
-    model: str = DEFAULT_MODEL,
+    views: Annotated[Sequence[str], Option("[default: all but embeddings]", "NAME", "--view")] = (),
+    method: Annotated[str, Option("The mitigation.", "NAME")] = RECOMMENDED,
+    dataset: Annotated[str | None, Option("Keep to this dataset.")] = None,
+    model: Annotated[str, Option("The mitigation's model.")] = DEFAULT_MODEL,
     run: str | None = None,
     lake: Location | None = None,
 ) -> Place:
@@ -71,3 +73,7 @@ def _mitigation(lake: Lake, model: ModelSpec, method: str, wanted: dict[str, str
     tensors = {"matrix": mitigation.matrix, "offset": mitigation.offset}
     metadata = {"method": name, "model": model.name, "applies_to": mitigation.side}
     return save({key: np.ascontiguousarray(array, np.float32) for key, array in tensors.items()}, metadata)
+
+
+def check_step(options: Mapping[str, Any]) -> None:
+    check_export(options["file"], options.get("views", ()))

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import polars as pl
 
 from clipbias.errors import ClipbiasError, UsageError
+from clipbias_flows.options import Option
 from clipbias_sql.filters import matching
 from clipbias_storage import files, forgetting
 from clipbias_storage.embeddings import TABLE_PREFIX
@@ -27,12 +29,24 @@ class Forgetting:
     exports: list[str]
     """Exports and other files that may show them, and which are not touched."""
 
+    @property
+    def question(self) -> str:
+        return f"Remove {self.items.height:,} items, their scores and the lake's reports? This cannot be undone."
+
+    @property
+    def findings(self) -> list[str]:
+        return [
+            f"Items forgotten: {self.items.height:,}. The source's own files were not touched.",
+            *(f"A fit that used them; fit it again: {fit}" for fit in self.fits),
+            *(f"A file that may still show them: {file}" for file in self.exports),
+        ]
+
 
 def forget(
-    items: Sequence[str] = (),
+    items: Annotated[Sequence[str], Option("Item ids or image paths.")] = (),
     *,
-    where: str | None = None,
-    dataset: str | None = None,
+    where: Annotated[str | None, Option("Forget the items that pass this filter.", "SQL")] = None,
+    dataset: Annotated[str | None, Option("Keep to this dataset. Alone, it means all of it.")] = None,
     confirm: bool | Callable[[Forgetting], bool] = False,
     lake: Location | None = None,
 ) -> Forgetting:

@@ -2,8 +2,10 @@
 
 import re
 from contextlib import nullcontext
+from typing import Annotated
 
 from clipbias.errors import ClipbiasError, UsageError
+from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.pages import SECTIONS, load_section, write_page
 from clipbias_storage.lake import Lake
@@ -14,12 +16,14 @@ from clipbias_storage.runs import Run, finished_runs
 def report(
     *,
     run: str | None = None,
-    dataset: str | None = None,
-    output: Location | None = None,
+    dataset: Annotated[str | None, Option("Take the latest run of this dataset.")] = None,
+    output: Annotated[
+        Location | None, Option("Where to write the report. [default: in the lake]", "FILE", role="output")
+    ] = None,
     lake: Location | None = None,
 ) -> Outcome:
     """Write the report of a run: by default the latest one that has a report, of `dataset` if that is given."""
-    check_writable(output)
+    check_output_name(output)
     opened = Lake.open(lake)
     wanted = {column: value for column, value in {"run_id": run, "dataset": dataset}.items() if value}
     record = next((record for record in finished_runs(opened, **wanted) if record["job"] in SECTIONS), None)
@@ -33,7 +37,7 @@ def publish_report(run: Run, output: Location | None) -> Outcome:
     return _write(run.lake, run.id, output)
 
 
-def check_writable(output: Location | None, suffixes: tuple[str, ...] = (".html", ".htm")) -> None:
+def check_output_name(output: Location | None, suffixes: tuple[str, ...] = (".html", ".htm")) -> None:
     """Fail before the long work, and never write over a file of another kind, such as the manifest."""
     if output is not None and (locate(output).suffix.lower() not in suffixes or locate(output).is_dir()):
         raise UsageError(f"{output} should name a file that ends in {suffixes[0]}.")

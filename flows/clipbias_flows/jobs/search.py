@@ -1,7 +1,7 @@
 """`search`: the nearest stored items to a text, an image or another item, among those that pass a filter."""
 
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,8 @@ from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias.vectors import Floats, Integers, Mask, cosines, unit
 from clipbias_flows.jobs.debiasing.mitigations import find_mitigation
-from clipbias_flows.jobs.report import check_writable
+from clipbias_flows.jobs.report import check_output_name
+from clipbias_flows.options import Option
 from clipbias_flows.pages.pictures import open_image, read_image
 from clipbias_flows.pages.sheets import SHEET_SUFFIXES, write_sheet
 from clipbias_sql.connection import connect_for
@@ -29,17 +30,17 @@ MAX_LIMIT = 10_000
 
 def search(
     *,
-    text: str | None = None,
-    image: Location | None = None,
-    like: str | None = None,
-    where: str | None = None,
-    dataset: str | None = None,
+    text: Annotated[str | None, Option("Search by a text.")] = None,
+    image: Annotated[Location | None, Option("Search by an image file.", "FILE")] = None,
+    like: Annotated[str | None, Option("Search by a stored item's id or path.", "ITEM")] = None,
+    where: Annotated[str | None, Option("A filter, like \"gender = 'female' AND percentile < 5\".", "SQL")] = None,
+    dataset: Annotated[str | None, Option("[default: every dataset]")] = None,
     modality: str = "image",
-    limit: int = 10,
-    method: str = PLAIN,
-    misranked: str | None = None,
-    other: str | None = None,
-    fit: str | None = None,
+    limit: Annotated[int, Option("How many results.")] = 10,
+    method: Annotated[str, Option("Debias the text with this method, or `recommended`.", "NAME")] = PLAIN,
+    misranked: Annotated[str | None, Option("Keep to images misranked under this query.", "QUERY")] = None,
+    other: Annotated[str | None, Option("Keep to the other groups of this attribute.", "ATTRIBUTE")] = None,
+    fit: Annotated[str | None, Option("Whose percentiles --where means.")] = None,
     model: str = DEFAULT_MODEL,
     sheet: Location | None = None,
     device: str | None = None,
@@ -52,7 +53,7 @@ def search(
     item's profession, and its difference from the item's. `method` debiases the text or that query.
     """
     _check_options([text, image, like], like, misranked, other, modality, limit)
-    check_writable(sheet, SHEET_SUFFIXES)
+    check_output_name(sheet, SHEET_SUFFIXES)
     opened, spec = Lake.open(lake), ModelSpec.parse(model)
     searcher = Searcher.current(opened, spec.key)
     allowed = _scope(searcher, dataset, modality)

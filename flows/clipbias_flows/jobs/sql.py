@@ -1,14 +1,22 @@
 """`sql`: ask the views one question."""
 
+from typing import Annotated
+
 import duckdb
 import polars as pl
 
 from clipbias.errors import ClipbiasError
+from clipbias_flows.options import Option
 from clipbias_sql.connection import connect_for
 from clipbias_storage.places import Location
 
 
-def sql(query: str, *, run: str | None = None, lake: Location | None = None) -> pl.DataFrame:
+def sql(
+    query: Annotated[str, Option("DuckDB SQL over the views. Leave it out for a shell.")],
+    *,
+    run: str | None = None,
+    lake: Location | None = None,
+) -> pl.DataFrame:
     """Run a query over the views, which show the latest runs unless `run` names one."""
     with connect_for(query, lake, run) as connection:
         return execute(connection, query)

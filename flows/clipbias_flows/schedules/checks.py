@@ -1,20 +1,16 @@
 """The mistakes that a pipeline's jobs would otherwise find only when their turn came."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from typing import Any
 
-from clipbias.debiasing.comparison import PLAIN
-from clipbias.debiasing.methods import available, pick
-from clipbias.editing.editor import Recipe, recipes
-from clipbias.encoding.names import DEFAULT_JUDGE, ModelSpec, check_precision
+from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError, UsageError, require
-from clipbias_flows.jobs.auditing.gate import check_gate, gated_attributes
+from clipbias_flows.catalog import JOBS
+from clipbias_flows.jobs.auditing.gate import gated_attributes
 from clipbias_flows.jobs.auditing.scoring import INTERSECTION
-from clipbias_flows.jobs.editing.edit import check_edit_options
-from clipbias_flows.jobs.export import check_export
-from clipbias_flows.jobs.likelihood.fit_whitening import KIND, check_modality, check_shrinkage
-from clipbias_flows.jobs.report import check_writable
+from clipbias_flows.jobs.likelihood.fit_whitening import KIND, check_modality
+from clipbias_flows.jobs.report import check_output_name
 from clipbias_flows.schedules.config import Config, Mistakes, Options
 from clipbias_flows.schedules.plan import Call, plan_calls
 from clipbias_storage.fits import list_fits
@@ -36,11 +32,15 @@ def checked_calls(config: Config) -> list[Call]:
         with mistakes.noted("`dask`"):
             require("prefect_dask", "dask")
     for call in calls:
-        for name in call.options.keys() & _CHECKS.keys():
+        for check, value in _checks_of(call):
             with mistakes.noted(call.where):
-                _CHECKS[name](call.options[name])
-        with mistakes.noted(call.where):
-            _check_together(call, calls)
+                check(value)
+        if (
+            "report" in call.options
+            and sum(other.options.get("report") == call.options["report"] for other in calls) > 1
+        ):
+            problem = f"several runs would write {call.options['report']}"
+            mistakes.add(call.where, f"{problem}. Name a `dataset` and a `model`, or no `report`.")
     _check_inputs_are_made(config, calls, mistakes)
     for source in {call.options["dataset"]: call for call in calls if call.job == "embed"}.values():
         with mistakes.noted(source.where):
@@ -80,35 +80,24 @@ def _check_exists(path: str) -> None:
         raise ClipbiasError(f"{path} does not exist.")
 
 
-_CHECKS: dict[str, Callable[[Any], object]] = {
-    **dict.fromkeys(("model", "judge"), _check_model),
-    **dict.fromkeys(("names", "words", "mean", "matrix", "pairs"), _check_exists),
-    "precision": check_precision,
+_USUAL_CHECKS: dict[str, Callable[[Any], object]] = {
     "modality": check_modality,
-    "shrinkage": check_shrinkage,
     "relabel": parse_relabels,
-    "report": check_writable,
+    "report": check_output_name,
     "queries": lambda queries: [query_text(query) for query in queries],
 }
 
 
-def _check_together(call: Call, calls: Sequence[Call]) -> None:
-    options, methods = call.options, call.options.get("methods", ())
-    check_gate(options.get("fail_above"), options.get("gate_on", ()))
-    if call.job == "debias":  # Which subspaces there are depends on the fit.
-        pick(available(sorted(_USUAL_ATTRIBUTES)), [m for m in methods if m != PLAIN and not m.startswith("subspace_")])
-    if call.job == "edit":
-        recipes(methods, Recipe())
-        models = map(ModelSpec.parse, (options["model"], options.get("judge", DEFAULT_JUDGE)))
-        own_files = (options.get("generator"), options.get("directions"))
-        weights = [value for name, value in options.items() if name.endswith("_weight")]
-        check_edit_options(next(models), next(models), options.get("editor", "styleclip"), *own_files, weights)
-    if call.job == "export":
-        check_export(options["file"], options.get("views", ()))
-    if "report" in options and sum(other.options.get("report") == options["report"] for other in calls) > 1:
-        raise UsageError(
-            f"several runs would write {options['report']}. Name a `dataset` and a `model`, or no `report`."
-        )
+def _checks_of(call: Call) -> Iterator[tuple[Callable[[Any], object], Any]]:
+    job = JOBS[call.job]
+    if call.job != "compare":  # Its models may be runs' ids.
+        yield from ((_check_model, name) for name in call.named("model"))
+    yield from ((_check_exists, file) for file in call.input_files)
+    for name, parameter in job.parameters.items():
+        if name in call.options and (check := parameter.option.check or _USUAL_CHECKS.get(name)):
+            yield check, call.options[name]
+    if hasattr(job.module, "check_step"):
+        yield job.module.check_step, call.options
 
 
 def _check_inputs_are_made(config: Config, calls: Sequence[Call], mistakes: Mistakes) -> None:
@@ -144,11 +133,11 @@ def _check_made(call: Call, model: str | None, made: set[tuple[str, str, str]]) 
                 key,
             )
         )
-    for kind, option in (("dataset", "dataset"), ("dataset", "reference"), ("fit", "fit")):
-        if option in options and (kind, options[option], key) not in made:
-            known = ", ".join(sorted({name for each, name, encoder in made if (each, encoder) == (kind, key)})[-10:])
+    for kind, name in [(role, value) for role in ("dataset", "fit") for value in call.named(role)]:
+        if (kind, name, key) not in made:
+            known = ", ".join(sorted({known for each, known, encoder in made if (each, encoder) == (kind, key)})[-10:])
             raise UsageError(
-                f"neither the lake nor anything above makes a {kind} {options[option]!r} with {model} "
+                f"neither the lake nor anything above makes a {kind} {name!r} with {model} "
                 f"(there are: {known or 'none'})."
             )
 

@@ -1,6 +1,5 @@
 """Reads a pipeline's TOML file. A source or a step takes the keywords of its job's Python call."""
 
-import inspect
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -12,16 +11,11 @@ from typing import Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
-import clipbias_flows
 from clipbias.encoding.names import DEFAULT_MODEL
 from clipbias.errors import ClipbiasError, UsageError, is_transient
+from clipbias_flows.catalog import JOBS, Trait, jobs_with
 from clipbias_storage.places import Location, locate, on_s3
 from clipbias_storage.sources.delimited import read_text
-
-JOBS = (
-    "audit", "compare", "debias", "likelihood", "edit", "variations",
-    "fit_whitening", "fit_import", "fit_subspace", "fit_attributes", "export", "compact",
-)  # fmt: skip
 
 Options = dict[str, Any]
 
@@ -35,11 +29,8 @@ _TOP = {
     "steps": list[dict],
 }
 _SCHEDULE = {"cron": str, "timezone": str, "every_seconds": float}
-_MODEL_OPTIONS = ("model", "judge", "before", "after")
 _NOT_IN_A_FILE = {"lake", "dry_run", "replace"}
 """`replace` is among them because it would let a schedule empty a dataset unattended."""
-_ONLY_FOR_SOURCES = {"source", "layout", "columns", "relabel", "images", "vectors"}
-_FROM_ZERO = ("seed",)
 
 
 class Mistakes:
@@ -73,6 +64,23 @@ class Entry:
     job: str
     options: Options
 
+    def named(self, role: str) -> list[Any]:
+        """The values of its options that have this role."""
+        parameters = JOBS[self.job].parameters
+        return [
+            self.options[name] for name in parameters if name in self.options and parameters[name].option.role == role
+        ]
+
+    @property
+    def input_files(self) -> list[str]:
+        parameters = JOBS[self.job].parameters
+        given = {name: self.options[name] for name in parameters if name in self.options}
+        return [
+            value
+            for name, value in given.items()
+            if parameters[name].is_input_file and value not in _words(parameters[name].type)
+        ]
+
 
 @dataclass(frozen=True)
 class Config:
@@ -98,14 +106,14 @@ def read_config(location: Location) -> Config:
     mistakes = Mistakes(file)
     top = _valid(document, _TOP, "the top level", mistakes)
     sources = [_entry(f"source {i}", "embed", given, mistakes) for i, given in enumerate(top.get("sources", ()), 1)]
-    steps = []
+    steps, known = [], [job.name for job in jobs_with(Trait.STEP)]
     for number, given in enumerate(top.get("steps", [{"job": "audit"}]), 1):
         job = re.sub("[ -]", "_", str(given.pop("job", "")).strip().lower())
-        if job in JOBS:
+        if job in known:
             steps.append(_entry(f"step {number} ({job})", job, given, mistakes))
         else:
             mistakes.add(
-                f"step {number}", f"`job` must be one of {', '.join(JOBS)}, not {job!r}. Sources are embedded first."
+                f"step {number}", f"`job` must be one of {', '.join(known)}, not {job!r}. Sources are embedded first."
             )
     if not document.get("sources") and not document.get("steps"):
         mistakes.add("the top level", "there are no [[sources]] and no [[steps]].")
@@ -121,18 +129,22 @@ def read_config(location: Location) -> Config:
     )
 
 
-def parameters_of(job: str) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(getattr(clipbias_flows, job)).parameters
-
-
 def _entry(where: str, job: str, given: Options, mistakes: Mistakes) -> Entry:
-    barred = _NOT_IN_A_FILE | (set() if job == "embed" else _ONLY_FOR_SOURCES)
-    parameters = {name: parameter for name, parameter in parameters_of(job).items() if name not in barred}
+    parameters = {
+        name: parameter
+        for name, parameter in JOBS[job].parameters.items()
+        if name not in _NOT_IN_A_FILE and (job == "embed" or parameter.option.role != "source")
+    }
     for name, parameter in parameters.items():
-        if parameter.default is parameter.empty and name not in given:
+        if parameter.required and name not in given:
             mistakes.add(where, f"`{name}` is missing.")
-    options = _valid(given, {name: parameter.annotation for name, parameter in parameters.items()}, where, mistakes)
-    options |= {name: _model(options[name], mistakes.file.parent) for name in _MODEL_OPTIONS if name in options}
+    options = _valid(given, {name: parameter.type for name, parameter in parameters.items()}, where, mistakes)
+    for name, value in options.items():
+        option = parameters[name].option
+        if option.low is not None and value < option.low:
+            mistakes.add(where, f"`{name}` cannot be as low as {value}.")
+        if option.role == "model":
+            options[name] = _model(value, mistakes.file.parent)
     return Entry(where, job, options)
 
 
@@ -165,11 +177,14 @@ def _value(name: str, value: Any, kinds: Mapping[str, Any], folder: Path) -> Any
         if kinds[name] == list[dict]:
             wanted = f"start each one with [[{name}]]"
         raise UsageError(f"`{name}` cannot be {value!r}: {wanted}.") from None
-    if type(value) is int and int in (kinds[name], *get_args(kinds[name])) and value < (name not in _FROM_ZERO):
-        raise UsageError(f"`{name}` cannot be as low as {value}.")
-    if Path in get_args(kinds[name]):
+    if Path in get_args(kinds[name]) and value not in _words(kinds[name]):
         return str(locate(value)) if on_s3(value) else str(folder / str(locate(value.replace("\\", "/"))))
     return value
+
+
+def _words(kind: Any) -> list[str]:
+    """What a type like `Location | Literal["builtin"]` takes besides a path."""
+    return [word for member in get_args(kind) for word in get_args(member)]
 
 
 def _model(name: str, folder: Path) -> str:

@@ -1,12 +1,15 @@
 """`pipeline`: embed a TOML file's sources and run its steps, once, doing only what is new."""
 
+from typing import Annotated
+
 import polars as pl
 
-import clipbias_flows
 from clipbias.errors import ClipbiasError, first_line, is_io_failure
 from clipbias_flows import scheduler
+from clipbias_flows.catalog import JOBS, Trait
 from clipbias_flows.jobs.auditing.gate import GateError, enforce_gate
 from clipbias_flows.jobs.report import report
+from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome, OutcomeError
 from clipbias_flows.pages import SECTIONS
 from clipbias_flows.schedules.checks import checked_calls
@@ -17,7 +20,9 @@ from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
 
 
-def pipeline(config: Location, *, dry_run: bool = False) -> Outcome:
+def pipeline(
+    config: Location, *, dry_run: Annotated[bool, Option("Only check the file, and list what would run.")] = False
+) -> Outcome:
     """Run a pipeline's file. `dry_run` only checks it and lists the calls that it would make.
 
     A step whose items, options and fits are unchanged keeps its earlier run. A gate that does not pass lets the later
@@ -50,12 +55,13 @@ def pipeline(config: Location, *, dry_run: bool = False) -> Outcome:
 
 
 def _do(call: Call) -> tuple[str, Outcome]:
-    if call.job in ("export", "compact"):
-        getattr(clipbias_flows, call.job)(**call.options)
+    job = JOBS[call.job]
+    if Trait.FLOW not in job.traits:
+        job.function(**call.options)
         return "done", Outcome("", None, [])
     attempt = Attempt.of(call)
     if attempt and (run_id := attempt.earlier_run()):
-        if call.job.replace("_", " ") not in SECTIONS:
+        if job.title not in SECTIONS:
             return "unchanged", Outcome(run_id, call.options.get("dataset"), [])
         return "unchanged", report(run=run_id, output=call.options.get("report"), lake=call.options["lake"])
     try:

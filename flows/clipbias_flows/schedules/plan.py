@@ -4,13 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from clipbias.errors import UsageError
-from clipbias_flows import SPREAD_BY_DASK
-from clipbias_flows.schedules.config import Config, Entry, Mistakes, Options, parameters_of
+from clipbias_flows.catalog import JOBS, Trait
+from clipbias_flows.schedules.config import Config, Entry, Mistakes, Options
 from clipbias_storage.sources import default_dataset_name, locate_source
-
-_FOR_EACH_DATASET = ("audit", "compare", "debias", "likelihood")
-_OF_ONE_DATASET = ("fit_whitening", "fit_attributes", "variations")
-_FOR_EACH_MODEL = ("audit", "debias", "likelihood", "fit_whitening", "fit_attributes", "fit_subspace")
 
 
 @dataclass(frozen=True)
@@ -18,7 +14,7 @@ class Call(Entry):
     @property
     def title(self) -> str:
         dataset, model = self.options.get("dataset"), self.options.get("model")
-        return self.job.replace("_", " ") + f" of {dataset}" * bool(dataset) + f" with {model}" * bool(model)
+        return JOBS[self.job].title + f" of {dataset}" * bool(dataset) + f" with {model}" * bool(model)
 
 
 def plan_calls(config: Config, mistakes: Mistakes) -> list[Call]:
@@ -40,23 +36,26 @@ def plan_calls(config: Config, mistakes: Mistakes) -> list[Call]:
 
 
 def _choices(step: Entry, models: list[str], models_of: dict[str, list[str]]) -> Iterator[Options]:
+    job = JOBS[step.job]
     datasets: list[str | None] = [step.options.get("dataset")]
-    if datasets == [None] and step.job in (*_FOR_EACH_DATASET, *_OF_ONE_DATASET) and "pairs" not in step.options:
+    if datasets == [None] and job.traits & (Trait.EACH_DATASET | Trait.ONE_DATASET) and "pairs" not in step.options:
         datasets = list(models_of)
-        if not datasets or (len(datasets) > 1 and step.job in _OF_ONE_DATASET):
+        if not datasets or (len(datasets) > 1 and Trait.ONE_DATASET in job.traits):
             raise UsageError(
                 f"say which dataset it is for with `dataset` (the sources are: {', '.join(models_of) or 'none'})."
             )
     for dataset in datasets:
         own = models_of.get(dataset or "", models)
-        for model in own if step.job in _FOR_EACH_MODEL and "model" not in step.options else own[:1]:
+        for model in own if Trait.EACH_MODEL in job.traits and "model" not in step.options else own[:1]:
             if step.job == "export" and not step.options["file"].endswith(".safetensors"):
                 model = ""
             chosen = {"dataset": dataset, "model": step.options.get("model", model)}
-            yield {name: value for name, value in chosen.items() if value and name in parameters_of(step.job)}
+            yield {name: value for name, value in chosen.items() if value and name in job.parameters}
 
 
 def _call(config: Config, entry: Entry, chosen: Options) -> Call:
     # An audit here embeds nothing, so it has no shards to spread.
-    spread = {"dask": config.dask} if config.dask and entry.job in SPREAD_BY_DASK and entry.job != "audit" else {}
+    spread = (
+        {"dask": config.dask} if config.dask and Trait.DASK in JOBS[entry.job].traits and entry.job != "audit" else {}
+    )
     return Call(entry.where, entry.job, entry.options | chosen | spread | {"lake": config.lake})

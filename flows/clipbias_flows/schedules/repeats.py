@@ -7,15 +7,12 @@ from importlib import metadata
 import polars as pl
 
 from clipbias.encoding.names import ModelSpec
+from clipbias_flows.catalog import JOBS, Trait
 from clipbias_flows.schedules.plan import Call
 from clipbias_storage import files
 from clipbias_storage.items import digest
 from clipbias_storage.lake import Lake
 from clipbias_storage.runs import finished_runs
-
-_INCREMENTAL = ("embed", "edit", "variations", "export", "compact")
-"""These either find their own new work, or have no run to stand for them."""
-_INPUT_FILES = ("names", "words", "mean", "matrix")
 
 
 @dataclass(frozen=True)
@@ -28,19 +25,17 @@ class Attempt:
 
     @classmethod
     def of(cls, call: Call) -> "Attempt | None":
-        if call.job in _INCREMENTAL:
+        if Trait.KEPT not in JOBS[call.job].traits:
             return None
         lake, options = Lake.open(call.options["lake"], create=True), call.options
         encoder = ModelSpec.parse(options["model"]).key if "model" in options else None
-        runs = [
-            run for run in finished_runs(lake) if run["dataset"] == options.get("dataset", options.get("reference"))
-        ]
+        runs = [run for run in finished_runs(lake) if run["dataset"] in call.named("dataset")]
         if call.job == "compare":
             state = [run["run_id"] for run in runs if run["job"] in ("audit", "debias", "likelihood")][:1]
         else:
             embeds = [run for run in runs if (run["job"], run["encoder"]) == ("embed", encoder)]
             state = [json.loads(run["details"]).get("same_since", run["run_id"]) for run in embeds[:1]]
-        stamps = [files.stamp(options[name]) for name in _INPUT_FILES if name in options]
+        stamps = [files.stamp(file) for file in call.input_files]
         inputs = digest(metadata.version("clipbias"), encoder, state, stamps, lake.read("forgotten").height)
         return cls(lake, digest(call.job, json.dumps(options, sort_keys=True)), inputs)
 

@@ -1,6 +1,7 @@
 """`audit`: score a dataset's images against queries, and say who is misranked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
 
 from clipbias.debiasing.comparison import PLAIN
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec, check_precision
@@ -11,7 +12,8 @@ from clipbias_flows.jobs.auditing.examples import write_examples
 from clipbias_flows.jobs.auditing.gate import check_gate, enforce_gate, gated_attributes, write_gate
 from clipbias_flows.jobs.auditing.scoring import Subjects
 from clipbias_flows.jobs.embedding.embed import embed
-from clipbias_flows.jobs.report import check_writable, publish_report
+from clipbias_flows.jobs.report import check_output_name, publish_report
+from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
 from clipbias_storage.datasets import Dataset
 from clipbias_storage.lake import Lake
@@ -21,14 +23,16 @@ from clipbias_storage.runs import Run
 
 
 def audit(
-    source: Location | None = None,
+    source: Annotated[Location | None, Option("A source to embed first: a manifest, a shard or a folder.")] = None,
     *,
     dataset: str | None = None,
     model: str | None = None,
     queries: Sequence[str] = (),
     attributes: Sequence[str] = (),
-    fail_above: float | None = None,
-    gate_on: Sequence[str] = (),
+    fail_above: Annotated[
+        float | None, Option("Exit 3 if a gap is credibly over this, like 0.05, and 4 if one may be.", "SHARE")
+    ] = None,
+    gate_on: Annotated[Sequence[str], Option("Keep the gate to this attribute. [default: all]", "ATTRIBUTE")] = (),
     report: Location | None = None,
     explain: bool = True,
     layout: str | None = None,
@@ -52,7 +56,7 @@ def audit(
     """
     check_gate(fail_above, gate_on)
     check_precision(precision)
-    check_writable(report)
+    check_output_name(report)
     if source is not None:
         embedded = embed(
             source,
@@ -103,3 +107,7 @@ def write_plain_audit(run: Run, subjects: Subjects, explain: bool, device: str |
     subjects.write_coverage(run)
     run.details["images"] = subjects.items.height
     return vectors, scores
+
+
+def check_step(options: Mapping[str, Any]) -> None:
+    check_gate(options.get("fail_above"), options.get("gate_on", ()))

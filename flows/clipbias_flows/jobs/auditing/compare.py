@@ -1,11 +1,13 @@
 """`compare`: say what moved between two runs, or between two models' latest runs."""
 
 from contextlib import suppress
+from typing import Annotated
 
 from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias_flows.jobs.auditing.changes import Record, obstacle, records, write_changes
-from clipbias_flows.jobs.report import check_writable, publish_report
+from clipbias_flows.jobs.report import check_output_name, publish_report
+from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
@@ -15,8 +17,8 @@ _JOBS = ("audit", "debias", "likelihood")
 
 
 def compare(
-    before: str,
-    after: str,
+    before: Annotated[str, Option("A run's id, or a model for its latest runs.", role="model")],
+    after: Annotated[str, Option("The same for the other side.", role="model")],
     *,
     dataset: str | None = None,
     report: Location | None = None,
@@ -26,7 +28,7 @@ def compare(
 
     A model stands for its latest audit and its latest likelihood runs of `dataset`.
     """
-    check_writable(report)
+    check_output_name(report)
     opened = Lake.open(lake)
     runs = [record for record in records(opened) if record["job"] in _JOBS]
     dataset = dataset or next((run["dataset"] for run in runs if run["run_id"] in (before, after)), None)

@@ -1,8 +1,9 @@
 """`debias`: audit a dataset under each mitigation, compare them, and recommend one or none."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -19,7 +20,8 @@ from clipbias_flows.jobs.auditing.audit import write_plain_audit
 from clipbias_flows.jobs.auditing.scoring import INTERSECTION, Subjects
 from clipbias_flows.jobs.debiasing.fit_subspace import subspace_fit
 from clipbias_flows.jobs.debiasing.mitigations import words_of, write_mitigations
-from clipbias_flows.jobs.report import check_writable, publish_report
+from clipbias_flows.jobs.report import check_output_name, publish_report
+from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 from clipbias_storage.datasets import Dataset
@@ -36,7 +38,10 @@ def debias(
     *,
     dataset: str | None = None,
     model: str = DEFAULT_MODEL,
-    methods: Sequence[str] = (),
+    methods: Annotated[
+        Sequence[str],
+        Option("subspace, subspace_ATTRIBUTE, calibrated, leace or balanced. [default: all]", "NAME", "--method"),
+    ] = (),
     queries: Sequence[str] = (),
     attributes: Sequence[str] = (),
     report: Location | None = None,
@@ -45,7 +50,7 @@ def debias(
     lake: Location | None = None,
 ) -> Outcome:
     """Store the scores and the audit of each method, by default all of them, beside those of the plain model."""
-    check_writable(report)
+    check_output_name(report)
     opened, spec = Lake.open(lake), ModelSpec.parse(model)
     subjects = Subjects.load(Dataset.open(opened, dataset, spec), queries, attributes)
     halves = _Halves.of(subjects)
@@ -136,3 +141,9 @@ class _Halves:
             run.write(
                 "method_comparison", [row | {"recommended": row["method"] == best} for row in figures], split=split
             )
+
+
+def check_step(options: Mapping[str, Any]) -> None:
+    """Which subspaces there are depends on the fit."""
+    methods = [name for name in options.get("methods", ()) if name != PLAIN and not name.startswith("subspace_")]
+    pick(available(["gender", "race"]), methods)

@@ -1,11 +1,13 @@
 """`fit subspace`: find the directions of gender, race and the user's own attributes among a model's text vectors."""
 
 from pathlib import Path
+from typing import Annotated
 
 from clipbias.debiasing.subspace import Subspace
 from clipbias.debiasing.words import DEFAULT_WORDS, read_word_sets, with_names
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
-from clipbias_flows.jobs.report import check_writable, publish_report
+from clipbias_flows.jobs.report import check_output_name, publish_report
+from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 from clipbias_storage.fits import Fit, newest_fit, write_fit
@@ -21,8 +23,8 @@ _WORDS_PER_STEP = 32
 def fit_subspace(
     *,
     model: str = DEFAULT_MODEL,
-    names: Location | None = None,
-    words: Location | None = None,
+    names: Annotated[Location | None, Option("BOLD's race_prompt.json, to add pairs of names.", "FILE")] = None,
+    words: Annotated[Location | None, Option("A TOML file of your own word groups.", "FILE")] = None,
     report: Location | None = None,
     device: str | None = None,
     lake: Location | None = None,
@@ -31,7 +33,7 @@ def fit_subspace(
 
     `names` is BOLD's race_prompt.json, and `words` a TOML file that adds attributes or replaces gender's or race's.
     """
-    check_writable(report)
+    check_output_name(report)
     spec, attributes = ModelSpec.parse(model), DEFAULT_WORDS | (read_word_sets(Path(words)) if words else {})
     if names:
         attributes["race"] = with_names(attributes["race"], Path(names))

@@ -1,10 +1,10 @@
 """`edit`: edit faces towards queries, undo the bias of the edit, score the results and store them."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import polars as pl
 
@@ -16,7 +16,8 @@ from clipbias.errors import ClipbiasError, UsageError
 from clipbias_flows.jobs.debiasing.fit_subspace import subspace_fit
 from clipbias_flows.jobs.editing.plan import Original, Setup, Task, Weights
 from clipbias_flows.jobs.embedding.embed import embed
-from clipbias_flows.jobs.report import check_writable, publish_report
+from clipbias_flows.jobs.report import check_output_name, publish_report
+from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.scheduler import do_shards
 from clipbias_storage.datasets import Dataset
@@ -32,31 +33,37 @@ _SECONDS_PER_PASS = {"cpu": 0.7, "accelerator": 0.08}
 
 def edit(
     *,
-    queries: Sequence[str] = (),
-    samples: int | None = None,
-    methods: Sequence[str] = (),
-    steps: int | None = None,
+    queries: Annotated[Sequence[str], Option("[default: carpenter, nurse]")] = (),
+    samples: Annotated[int | None, Option("How many originals. [default: 2]", low=1)] = None,
+    methods: Annotated[
+        Sequence[str], Option("none, text, gradient or weakened. [default: the first three]", "NAME", "--method")
+    ] = (),
+    steps: Annotated[int | None, Option("Gradient steps. [default: until the loss settles]", low=1)] = None,
     seed: int = 0,
-    dataset: str | None = None,
-    name: str = "edits",
-    paper: bool = False,
-    ablations: bool = False,
-    editor: str = "styleclip",
-    generator: Location | None = None,
-    directions: Location | None = None,
-    pipeline: str = "timbrooks/instruct-pix2pix",
-    alpha: float = 5.0,
-    beta: float = 0.15,
+    dataset: Annotated[str | None, Option("Edit this dataset's photos, not generated faces.")] = None,
+    name: Annotated[str, Option("The dataset that takes the results.", "NAME")] = "edits",
+    paper: Annotated[bool, Option("The paper's protocol: 14 professions, 10 images, every step.")] = False,
+    ablations: Annotated[bool, Option("Add the paper's two ablations, and weakened edits.")] = False,
+    editor: Annotated[str, Option(metavar="styleclip|pix2pix")] = "styleclip",
+    generator: Annotated[Location | None, Option("A StyleGAN2 .pt. [default: MobileStyleGAN FFHQ]", "FILE")] = None,
+    directions: Annotated[Location | None, Option("StyleCLIP's fs3.npy for that generator.", "FILE")] = None,
+    pipeline: Annotated[str, Option("InstructPix2Pix's hub name or folder.", "NAME")] = "timbrooks/instruct-pix2pix",
+    alpha: Annotated[float, Option("StyleCLIP's strength.")] = 5.0,
+    beta: Annotated[float, Option("StyleCLIP's threshold, with --directions.", low=0)] = 0.15,
     clip_weight: float = 5.0,
     identity_weight: float = 1.0,
     lpips_weight: float = 1.0,
-    debiased_text: bool = False,
-    inversion_steps: int = 150,
-    diffusion_steps: int = 20,
-    attributes: Sequence[str] = (),
+    debiased_text: Annotated[bool, Option("Use the debiased text in the CLIP loss.")] = False,
+    inversion_steps: Annotated[int, Option("Steps to redraw a photo with the GAN.", low=1)] = 150,
+    diffusion_steps: Annotated[int, Option("InstructPix2Pix's steps.", low=1)] = 20,
+    attributes: Annotated[Sequence[str], Option("Also score this, besides smiling and glasses.", "TEXT")] = (),
     model: str = DEFAULT_MODEL,
-    judge: str = DEFAULT_JUDGE,
-    models: Location | None = None,
+    judge: Annotated[
+        str, Option("The model that scores. It must differ from --model.", "M", role="model")
+    ] = DEFAULT_JUDGE,
+    models: Annotated[
+        Location | None, Option("Weights. [default: $CLIPBIAS_MODELS, or ~/.cache/clipbias]", "FOLDER", role="output")
+    ] = None,
     report: Location | None = None,
     device: str | None = None,
     lake: Location | None = None,
@@ -66,7 +73,7 @@ def edit(
     Gradient debiasing stops once its loss settles, unless `steps` is given. `paper` runs the paper's 14 professions
     on 10 images for its full number of steps. Results that are already in the lake are not drawn again.
     """
-    check_writable(report)
+    check_output_name(report)
     spec, judge_spec = ModelSpec.parse(model), ModelSpec.parse(judge)
     check_edit_options(spec, judge_spec, editor, generator, directions, [clip_weight, identity_weight, lpips_weight])
     gradient = Recipe(
@@ -170,3 +177,11 @@ def _list_files(setup: Setup, tasks: list[Task]) -> str:
         )
     drawn = setup.target.names()
     return setup.target.list_files([row for row in rows if row["file"] in drawn])
+
+
+def check_step(options: Mapping[str, Any]) -> None:
+    recipes(options.get("methods", ()), Recipe())
+    model, judge = map(ModelSpec.parse, (options["model"], options.get("judge", DEFAULT_JUDGE)))
+    own_files = (options.get("generator"), options.get("directions"))
+    weights = [value for name, value in options.items() if name.endswith("_weight")]
+    check_edit_options(model, judge, options.get("editor", "styleclip"), *own_files, weights)

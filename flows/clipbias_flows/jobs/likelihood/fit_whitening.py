@@ -1,6 +1,8 @@
 """`fit whitening` and `fit import`: store the map that likelihoods are measured under."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
@@ -14,7 +16,8 @@ from clipbias.likelihood.moments import Moments
 from clipbias.likelihood.published import read_whitening
 from clipbias.likelihood.whitening import Whitening
 from clipbias.vectors import Floats, Mask
-from clipbias_flows.jobs.report import check_writable, publish_report
+from clipbias_flows.jobs.report import check_output_name, publish_report
+from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 from clipbias_storage.datasets import Dataset
@@ -46,7 +49,9 @@ def fit_whitening(
     dataset: str | None = None,
     modality: str = "image",
     model: str = DEFAULT_MODEL,
-    shrinkage: float | None = None,
+    shrinkage: Annotated[
+        float | None, Option("From 0, the paper's plain estimator, to 1. [default: as the sample needs]")
+    ] = None,
     report: Location | None = None,
     lake: Location | None = None,
 ) -> Outcome:
@@ -56,7 +61,7 @@ def fit_whitening(
     """
     check_fit_name(name)
     check_modality(modality)
-    check_writable(report)
+    check_output_name(report)
     check_shrinkage(shrinkage)
     stored = Dataset.open(Lake.open(lake), dataset, ModelSpec.parse(model))
     rows = stored.items(modality, UNIT)
@@ -94,12 +99,12 @@ def fit_whitening(
 
 def fit_import(
     *,
-    mean: Location,
-    matrix: Location,
+    mean: Annotated[Location, Option("The mean, as .pt, .npy or .safetensors.", "FILE")],
+    matrix: Annotated[Location, Option("The matrix, used as (x - mean) @ matrix.", "FILE")],
     name: str,
     modality: str,
     model: str,
-    reference: str | None = None,
+    reference: Annotated[str | None, Option("A dataset to take percentiles from.", "DATASET", role="dataset")] = None,
     lake: Location | None = None,
 ) -> Outcome:
     """Store a whitening that was made elsewhere for `model`, to be used as `(x - mean) @ matrix`.
@@ -208,3 +213,7 @@ def _write(run: Run, name: str, modality: str, whitening: Whitening, reference: 
         run, name, KIND, arrays | {"reference_units": np.array([units])}, modality=modality, dim=whitening.dim, **fitted
     )
     run.details |= fitted | {"dim": whitening.dim}
+
+
+def check_step(options: Mapping[str, Any]) -> None:
+    check_shrinkage(options.get("shrinkage"))

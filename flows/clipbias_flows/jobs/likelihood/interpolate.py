@@ -1,5 +1,7 @@
 """`interpolate`: go round the circle through two items, and show what lies on it."""
 
+from typing import Annotated
+
 import numpy as np
 import polars as pl
 
@@ -8,7 +10,8 @@ from clipbias.likelihood.interpolation import angle_between, full_circle
 from clipbias.vectors import cosines, unit
 from clipbias_flows.jobs.likelihood.fit_whitening import KIND, check_dimension, whitening_of
 from clipbias_flows.jobs.likelihood.variations import DEFAULT_STEPS
-from clipbias_flows.jobs.report import check_writable
+from clipbias_flows.jobs.report import check_output_name
+from clipbias_flows.options import Option
 from clipbias_flows.pages.pictures import open_image
 from clipbias_flows.pages.sheets import SHEET_SUFFIXES, write_sheet
 from clipbias_storage.datasets import Dataset, find_item
@@ -19,15 +22,15 @@ from clipbias_storage.places import Location, locate
 
 
 def interpolate(
-    start: str,
-    end: str,
+    start: Annotated[str, Option("An item's id, or an image's path.")],
+    end: Annotated[str, Option("The other item.")],
     *,
     fit: str,
-    points: int = 12,
-    dataset: str | None = None,
+    points: Annotated[int, Option("Even steps round the circle.", low=2, high=360)] = 12,
+    dataset: Annotated[str | None, Option("Where to look for the nearest items. [default: all]")] = None,
     sheet: Location | None = None,
-    decode: str | None = None,
-    steps: int = DEFAULT_STEPS,
+    decode: Annotated[str | None, Option("Draw the points with this Stable unCLIP pipeline.", "NAME")] = None,
+    steps: Annotated[int, Option("Diffusion steps.", low=1)] = DEFAULT_STEPS,
     seed: int = 0,
     device: str | None = None,
     lake: Location | None = None,
@@ -36,7 +39,7 @@ def interpolate(
 
     `sheet` draws those items or, with `decode` naming a Stable unCLIP pipeline, the points themselves.
     """
-    check_writable(sheet, SHEET_SUFFIXES)
+    check_output_name(sheet, SHEET_SUFFIXES)
     if decode and not sheet:
         raise UsageError("--decode draws images. Say where with --sheet FILE.")
     opened = Lake.open(lake)

@@ -1,6 +1,7 @@
 """`likelihood`: score a dataset under a fit, and compare its domains, groups and generated images."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,8 @@ from clipbias.vectors import Floats
 from clipbias_flows.jobs.auditing.changes import write_changes_since_last
 from clipbias_flows.jobs.auditing.scoring import attribute_columns
 from clipbias_flows.jobs.likelihood.fit_whitening import KIND, UNIT, check_dimension, whitening_of
-from clipbias_flows.jobs.report import check_writable, publish_report
+from clipbias_flows.jobs.report import check_output_name, publish_report
+from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 from clipbias_storage.datasets import Dataset
@@ -37,13 +39,13 @@ def likelihood(
     *,
     fit: str,
     dataset: str | None = None,
-    model: str | None = None,
+    model: Annotated[str | None, Option("[default: the fit's]")] = None,
     attributes: Sequence[str] = (),
     report: Location | None = None,
     lake: Location | None = None,
 ) -> Outcome:
     """Write a log-likelihood and a percentile for each of a dataset's images or captions, whichever the fit is for."""
-    check_writable(report)
+    check_output_name(report)
     opened = Lake.open(lake)
     stored_fit = find_fit(opened, KIND, fit, ModelSpec.parse(model) if model else None)
     stored = Dataset.open(opened, dataset, stored_fit.model(model))

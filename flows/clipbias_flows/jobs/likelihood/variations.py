@@ -1,7 +1,7 @@
 """`variations`: store generated images with their sources, for `likelihood` to compare in pairs."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import polars as pl
 
@@ -9,6 +9,7 @@ from clipbias.encoding.images import UnreadableImageError, decode
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias_flows.jobs.embedding.embed import embed
+from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 from clipbias_storage import files
@@ -26,13 +27,13 @@ DEFAULT_STEPS = 20
 def variations(
     *,
     dataset: str | None = None,
-    pairs: Location | None = None,
-    name: str | None = None,
+    pairs: Annotated[Location | None, Option("A manifest of `file` and `parent`, made elsewhere.", "FILE")] = None,
+    name: Annotated[str | None, Option("The new dataset. [default: DATASET-variations]", "NAME")] = None,
     model: str = DEFAULT_MODEL,
-    pipeline: str = DEFAULT_PIPELINE,
-    count: int = 1,
-    limit: int | None = None,
-    steps: int = DEFAULT_STEPS,
+    pipeline: Annotated[str, Option("A Stable unCLIP hub name or folder.", "NAME")] = DEFAULT_PIPELINE,
+    count: Annotated[int, Option("Variations of each image.", low=1)] = 1,
+    limit: Annotated[int | None, Option("Take a sample of this many images.", low=1)] = None,
+    steps: Annotated[int, Option("Diffusion steps.", low=1)] = DEFAULT_STEPS,
     seed: int = 0,
     device: str | None = None,
     lake: Location | None = None,
