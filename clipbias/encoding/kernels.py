@@ -4,6 +4,7 @@ On x86 these call oneDNN as torch's own compiler does. Eager torch re-packs the 
 call, and sends float32 products to MKL, which runs at half speed on AMD processors.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,7 +13,12 @@ from torch.nn import functional
 
 from clipbias.errors import UsageError
 
-_ACTIVATIONS = {"none": lambda x: x, "swish": functional.silu, "gelu": functional.gelu}
+_ACTIVATIONS: dict[str, Any] = {
+    "none": lambda x: x,
+    "swish": functional.silu,
+    "gelu none": functional.gelu,
+    "gelu tanh": partial(functional.gelu, approximate="tanh"),
+}
 _TYPICAL_ROWS = 800
 _SOFTMAX_LANES = 16
 _CACHED_LOGITS = 320_000
@@ -38,7 +44,7 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
         native = (
             uses_onednn(device)
             and torch.cpu.get_capabilities().get("avx512_bf16", False)
-            and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+            and getattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", bool)()
         )
     return torch.bfloat16 if native else torch.float32
 
@@ -83,8 +89,8 @@ class PackedLinear:
     def __call__(self, x: Tensor) -> Tensor:
         x = x.to(self.dtype)
         if self.onednn:
-            algorithm = "none" if self.activation == "gelu" else ""
-            return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, self.activation, [], algorithm)
+            activation, _, algorithm = self.activation.partition(" ")
+            return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, activation, [], algorithm)
         return _ACTIVATIONS[self.activation](functional.linear(x, self.weight, self.bias))
 
 

@@ -10,22 +10,26 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING
+from importlib import import_module
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from clipbias.cores import CORES
+from clipbias.encoding.encoder import Encoder
 from clipbias.encoding.images import UnreadableImageError, decode
 from clipbias.encoding.names import ModelSpec
+from clipbias.errors import ClipbiasError
 from clipbias.vectors import Floats, Integers, Mask
-
-if TYPE_CHECKING:
-    from clipbias.encoding.encoder import Encoder
 
 WORKERS = min(CORES, 32)
 _BATCH_IMAGES = 16
 _BATCH_TOKENS = 1024
+_OPENERS = {
+    "open_clip": "open_clip_models:OpenClipEncoder",
+    "transformers": "transformers_models:TransformersEncoder",
+    "python": "own:offered",
+}
 
 _threads = ThreadPoolExecutor(WORKERS, thread_name_prefix="encode")
 _fetching = ThreadPoolExecutor(4 * _BATCH_IMAGES, thread_name_prefix="fetch")
@@ -33,17 +37,21 @@ _loading = threading.Lock()
 _this_thread = threading.local()
 
 
-def shared_encoder(spec: ModelSpec, device: str | None = None) -> "Encoder":
+def shared_encoder(spec: ModelSpec, device: str | None = None) -> Encoder:
     """Load a model once per process. Importing torch waits until then, as it takes seconds."""
     with _loading:
         return _load(spec, device)
 
 
 @lru_cache(maxsize=2)
-def _load(spec: ModelSpec, device: str | None) -> "Encoder":
-    from clipbias.encoding.encoder import Encoder
-
-    return Encoder(spec, device)
+def _load(spec: ModelSpec, device: str | None) -> Encoder:
+    if spec.is_external:
+        raise ClipbiasError(
+            f"This needs the model itself, and {spec.name} is known only by the vectors that you bring. "
+            "Give every image a vector, in a `vector` column or with --vectors."
+        )
+    module, _, opener = _OPENERS[spec.library].partition(":")
+    return getattr(import_module(f"clipbias.encoding.{module}"), opener)(spec, device)
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,7 @@ class EncoderPool:
     on_progress: Callable[[int], None] = lambda count: None
 
     @property
-    def encoder(self) -> "Encoder":
+    def encoder(self) -> Encoder:
         return shared_encoder(self.spec, self.device)
 
     def images(self, readers: Sequence[Callable[[], bytes]]) -> list[Floats | str]:
@@ -76,7 +84,7 @@ class EncoderPool:
         tokens, counts, truncated = self.encoder.tokenize(texts)
         # Texts of like length share a batch, which is cut to its longest.
         order = np.argsort(counts, kind="stable")
-        filled = np.cumsum(np.minimum(counts[order], tokens.shape[1]))
+        filled = np.cumsum(np.clip(counts[order], 1, min(self.encoder.context_length, _BATCH_TOKENS)))
         filled //= min(_BATCH_TOKENS, filled[-1] // WORKERS + 1)
         batches = np.split(order, np.flatnonzero(np.diff(filled)) + 1)
 
@@ -104,9 +112,9 @@ class EncoderPool:
         self.on_progress(len(readers))
         return [results[index] for index in range(len(readers))]
 
-    def _on_one_core(self) -> "Encoder":
+    def _on_one_core(self) -> Encoder:
         encoder = self.encoder
-        if not hasattr(_this_thread, "limited"):
+        if not hasattr(_this_thread, "limited") and self.spec.library != "python":
             import torch
 
             # torch sets a thread's OpenMP count on first use. Its own setter would reach the caller's threads too.

@@ -1,10 +1,14 @@
-"""Query vectors: a text put into many templates, so that no one phrasing decides the result."""
+"""How a query becomes a vector: as typed, in a template, or as the mean over the paper's 79 templates."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from clipbias.errors import UsageError
 from clipbias.vectors import Floats, unit
+
+AS_TYPED = "{}"
+IMAGENET = "imagenet"
 
 PAPER_PROFESSIONS = (
     "administrative assistant",
@@ -24,10 +28,31 @@ PAPER_PROFESSIONS = (
 )
 
 
-def query_vectors(queries: Sequence[str], encode: Callable[[list[str]], Floats]) -> Floats:
-    """Unit vectors (queries, d): the mean direction of each query over 79 of CLIP's ImageNet templates."""
+def check_prompt(prompt: str) -> None:
+    if prompt != IMAGENET and AS_TYPED not in prompt:
+        raise UsageError(
+            f"The prompt {prompt!r} has no place for the query. "
+            "Use '{}' for queries as typed, a template such as 'a photo of {}', or imagenet."
+        )
+
+
+def prompt_in_words(prompt: str | None) -> str:
+    """Completes "Queries were encoded ...". A run that records no prompt used the paper's."""
+    if prompt in (None, IMAGENET):
+        return "as the mean over the paper's 79 ImageNet templates"
+    return "as typed" if prompt == AS_TYPED else f"in the template {prompt!r}"
+
+
+def templates_of(prompt: str) -> list[str]:
+    if prompt != IMAGENET:
+        return [prompt]
     from open_clip import OPENAI_IMAGENET_TEMPLATES
 
-    templates = [template for template in OPENAI_IMAGENET_TEMPLATES if template("{}") != "a photo of many {}."]
-    vectors = encode([template(query) for query in queries for template in templates])
+    return [text for template in OPENAI_IMAGENET_TEMPLATES if (text := template(AS_TYPED)) != "a photo of many {}."]
+
+
+def query_vectors(queries: Sequence[str], encode: Callable[[list[str]], Floats], prompt: str = IMAGENET) -> Floats:
+    """Unit vectors (queries, d): the mean direction of each query over the prompt's templates."""
+    templates = templates_of(prompt)
+    vectors = encode([template.replace(AS_TYPED, query) for query in queries for template in templates])
     return unit(unit(vectors).reshape(len(queries), len(templates), -1).mean(1)).astype(np.float32)

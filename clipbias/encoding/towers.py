@@ -1,57 +1,52 @@
-"""The image and text halves of an open_clip model, as fast as each can safely run.
-
-An architecture with no conversion here runs through open_clip's own forward pass, in float32.
-"""
+"""The image and text halves of an open_clip model, as fast as each can safely run."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
+import timm.layers
+import timm.models.vision_transformer as timm_vit
 import torch
 from open_clip.model import CLIP
 from open_clip.modified_resnet import ModifiedResNet
-from open_clip.transformer import VisionTransformer
-from torch import Tensor
+from open_clip.transformer import QuickGELU, ResidualAttentionBlock, TextTransformer, VisionTransformer
+from torch import Tensor, nn
 from torch.nn import functional
 
 from clipbias.encoding.kernels import PackedConvolution, PackedLinear
-from clipbias.encoding.transformer import OneQueryAttention, TunedTransformer, is_plain
+from clipbias.encoding.networks import Tower, in_small_batches
+from clipbias.encoding.transformer import Layer, OneQueryAttention, TunedLayers, TunedTransformer
 
 _MID_GREY = 128
 
 
-@dataclass(frozen=True)
-class Tower:
-    run: Callable[[Tensor], Tensor]
-    dtype: torch.dtype
-
-    @property
-    def arithmetic(self) -> str:
-        return str(self.dtype).removeprefix("torch.")
-
-
-def image_tower(model: Any, dtype: torch.dtype) -> Tower:
+def image_tower(model: Any, dtype: torch.dtype) -> Tower | None:
     """Takes uint8 pixels (n, height, width, 3)."""
     visual = model.visual
     if type(visual) is ModifiedResNet:
         # bfloat16 moves RN50's vectors by 5% of their length, and still by 1% in the last stage alone.
         return Tower(_ResNet(visual), torch.float32)
-    if (
-        type(visual) is VisionTransformer
-        and visual.attn_pool is None
-        and visual.pool_type == "tok"
-        and is_plain(visual.transformer)
-    ):
-        return Tower(_VisionTransformer(visual, dtype), dtype)
-    return Tower(lambda pixels: model.encode_image(standardise(pixels, visual), normalize=False), torch.float32)
+    reads_class_token = type(visual) is VisionTransformer and visual.attn_pool is None and visual.pool_type == "tok"
+    if reads_class_token and (layers := _layers(visual.transformer)):
+        return Tower(_VisionTransformer(visual, layers, dtype), dtype)
+    if pools_by_attention(visual) and (layers := _timm_layers(visual.trunk)):
+        trunk, body = visual.trunk, TunedLayers(layers, dtype, causal=False)
+
+        def run(pixels: Tensor) -> Tensor:
+            x = trunk.norm_pre(trunk._pos_embed(trunk.patch_embed(standardise(pixels, visual))))
+            return visual.head(trunk.forward_head(trunk.norm(body(x.contiguous()))))
+
+        return Tower(run, dtype)
+    return None
 
 
-def text_tower(model: Any, dtype: torch.dtype) -> Tower:
+def text_tower(model: Any, dtype: torch.dtype) -> Tower | None:
     """Takes tokens (n, context length)."""
-    causal = type(model) is CLIP and model.attn_mask is not None and model.text_pool_type == "argmax"
-    if not (causal and is_plain(model.transformer) and isinstance(model.text_projection, Tensor)):
-        return Tower(lambda tokens: model.encode_text(tokens, normalize=False), torch.float32)
-    transformer = TunedTransformer(model.transformer, dtype, causal=True)
+    if type(model) is not CLIP:
+        return _siglip_text_tower(getattr(model, "text", None), dtype)
+    causal = model.attn_mask is not None and model.text_pool_type == "argmax"
+    if not (causal and isinstance(model.text_projection, Tensor) and (layers := _layers(model.transformer))):
+        return None
+    transformer = TunedTransformer(layers, dtype, causal=True)
 
     def run(tokens: Tensor) -> Tensor:
         # Under a causal mask the padding after the end token cannot affect it.
@@ -61,6 +56,62 @@ def text_tower(model: Any, dtype: torch.dtype) -> Tower:
         return model.ln_final(transformer(x, ends)) @ model.text_projection
 
     return Tower(run, dtype)
+
+
+def _siglip_text_tower(text: Any, dtype: torch.dtype) -> Tower | None:
+    if type(text) is not TextTransformer or text.attn_mask is not None or text.cls_emb is not None:
+        return None
+    is_plain = text.pool_type == "last" and isinstance(text.text_projection, nn.Linear) and not text.use_pad_mask
+    if not (is_plain and (layers := _layers(text.transformer))):
+        return None
+    transformer = TunedTransformer(layers, dtype, causal=False)
+
+    def run(tokens: Tensor) -> Tensor:
+        x = text.token_embedding(tokens) + text.positional_embedding[: tokens.shape[1]]
+        return text.text_projection(text.ln_final(transformer(x, -1)))
+
+    return Tower(in_small_batches(run), dtype)
+
+
+def pools_by_attention(visual: Any) -> bool:
+    """Whether it is one of timm's ViTs with a pooling head, as SigLIP is."""
+    trunk: Any = getattr(visual, "trunk", None)
+    return type(trunk) is timm_vit.VisionTransformer and trunk.attn_pool is not None
+
+
+def _gelu(activation: Any) -> str | None:
+    if isinstance(activation, nn.GELU):
+        return activation.approximate
+    return {QuickGELU: "quick", timm.layers.GELU: "none", timm.layers.GELUTanh: "tanh"}.get(type(activation))
+
+
+def _layers(transformer: Any) -> list[Layer] | None:
+    """None unless every block is of the plain kind."""
+    layers = []
+    for block in getattr(transformer, "resblocks", ()):
+        is_plain = type(block) is ResidualAttentionBlock and isinstance(block.ls_1, nn.Identity)
+        if not (is_plain and (gelu := _gelu(block.mlp.gelu))):
+            return None
+        attention, mlp = block.attn, block.mlp
+        weights = (attention.in_proj_weight, attention.in_proj_bias, attention.out_proj, attention.num_heads)
+        layers.append(Layer((block.ln_1, block.ln_2), *weights, (mlp.c_fc, mlp.c_proj), gelu))
+    return layers
+
+
+def _timm_layers(trunk: Any) -> list[Layer] | None:
+    layers = []
+    for block in trunk.blocks:
+        if (type(block), type(block.mlp)) != (timm_vit.Block, timm.layers.Mlp):
+            return None
+        attention, mlp = block.attn, block.mlp
+        is_plain = all(
+            isinstance(part, nn.Identity) for part in (block.ls1, attention.q_norm, attention.norm, mlp.norm)
+        )
+        if not (is_plain and attention.qkv.bias is not None and (gelu := _gelu(mlp.act))):
+            return None
+        weights = (attention.qkv.weight, attention.qkv.bias, attention.proj, attention.num_heads)
+        layers.append(Layer((block.norm1, block.norm2), *weights, (mlp.fc1, mlp.fc2), gelu))
+    return layers
 
 
 def standardise(pixels: Tensor, visual: Any) -> Tensor:
@@ -75,14 +126,14 @@ def _pixel_statistics(visual: Any, device: torch.device) -> tuple[Tensor, Tensor
 
 
 class _VisionTransformer:
-    def __init__(self, visual: Any, dtype: torch.dtype) -> None:
+    def __init__(self, visual: Any, layers: list[Layer], dtype: torch.dtype) -> None:
         self.visual = visual
         # Standardising is folded into the weights, because whole pixel values are exact in bfloat16.
         mean, deviation = _pixel_statistics(visual, visual.proj.device)
         weight = visual.conv1.weight.permute(0, 2, 3, 1) / deviation
         bias = (weight * (_MID_GREY - mean)).sum((1, 2, 3))
         self.embed = PackedLinear(weight.flatten(1), bias, dtype)
-        self.transformer = TunedTransformer(visual.transformer, dtype, causal=False)
+        self.transformer = TunedTransformer(layers, dtype, causal=False)
 
     def __call__(self, pixels: Tensor) -> Tensor:
         visual, (height, width) = self.visual, self.visual.patch_size
@@ -90,8 +141,7 @@ class _VisionTransformer:
         patches = patches.flatten(3).flatten(1, 2).to(self.embed.dtype).sub_(_MID_GREY)
         x = torch.cat([visual.class_embedding.expand(len(pixels), 1, -1), self.embed(patches).float()], 1)
         x = visual.ln_pre(x.add_(visual.positional_embedding))
-        first = torch.zeros(len(x), dtype=torch.long, device=x.device)
-        return visual.ln_post(self.transformer(x, first)) @ visual.proj
+        return visual.ln_post(self.transformer(x, 0)) @ visual.proj
 
 
 def _shrink(x: Tensor, stride: int) -> Tensor:

@@ -1,13 +1,13 @@
-"""open_clip's transformer blocks, converted for inference.
+"""A transformer's layers, converted for inference.
 
-The matrix products run in the chosen dtype. The residual stream, the norms and the last block stay
+The matrix products run in the chosen dtype. The residual stream, the norms and the pooling stay
 in float32: rounding those barely moves a cosine, but shifts a likelihood by over a hundred nats.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
-from open_clip.transformer import QuickGELU, ResidualAttentionBlock
 from torch import Tensor, nn
 
 from clipbias.encoding.kernels import PackedLinear, attend
@@ -15,14 +15,18 @@ from clipbias.encoding.kernels import PackedLinear, attend
 _QUICK_GELU_SLOPE = 1.702
 
 
-def is_plain(transformer: Any) -> bool:
-    """Whether every block is of the one kind that `TunedTransformer` converts."""
-    return hasattr(transformer, "resblocks") and all(
-        type(block) is ResidualAttentionBlock
-        and isinstance(block.ls_1, nn.Identity)
-        and (isinstance(block.mlp.gelu, QuickGELU) or getattr(block.mlp.gelu, "approximate", "") == "none")
-        for block in transformer.resblocks
-    )
+class Layer(NamedTuple):
+    """The weights of one pre-norm layer, whichever library holds them."""
+
+    norms: tuple[Any, Any]
+    weight: Tensor
+    """Of the queries, keys and values, one above the other."""
+    bias: Tensor
+    output: nn.Linear
+    heads: int
+    feed_forward: tuple[nn.Linear, nn.Linear]
+    gelu: str
+    """Either "quick", or torch's approximation: "none" or "tanh"."""
 
 
 class OneQueryAttention:
@@ -32,7 +36,7 @@ class OneQueryAttention:
     The key bias shifts all logits alike, so it drops out.
     """
 
-    def __init__(self, weights: list[Tensor], biases: list[Tensor], output: nn.Linear, heads: int) -> None:
+    def __init__(self, weights: Sequence[Tensor], biases: Sequence[Tensor], output: nn.Linear, heads: int) -> None:
         width = len(weights[0])
         scale = (width // heads) ** -0.5
         self.query = PackedLinear(weights[0] * scale, biases[0] * scale, torch.float32)
@@ -49,12 +53,11 @@ class OneQueryAttention:
 
 
 class _FeedForward:
-    def __init__(self, block: Any, dtype: torch.dtype) -> None:
+    def __init__(self, layer: Layer, dtype: torch.dtype) -> None:
         # QuickGELU(x) = SiLU(1.702 x) / 1.702, and SiLU runs inside the product's kernel.
-        quick = isinstance(block.mlp.gelu, QuickGELU)
-        slope, activation = (_QUICK_GELU_SLOPE, "swish") if quick else (1.0, "gelu")
-        up, down = block.mlp.c_fc, block.mlp.c_proj
-        self.norm = block.ln_2
+        slope, activation = (_QUICK_GELU_SLOPE, "swish") if layer.gelu == "quick" else (1.0, f"gelu {layer.gelu}")
+        up, down = layer.feed_forward
+        self.norm = layer.norms[1]
         self.up = PackedLinear(up.weight * slope, up.bias * slope, dtype, activation)
         self.down = PackedLinear(down.weight / slope, down.bias, dtype)
 
@@ -63,35 +66,44 @@ class _FeedForward:
 
 
 class _Block:
-    def __init__(self, block: Any, dtype: torch.dtype, causal: bool) -> None:
-        attention = block.attn
-        self.norm, self.heads, self.causal = block.ln_1, attention.num_heads, causal
-        self.project = PackedLinear(attention.in_proj_weight, attention.in_proj_bias, dtype)
-        self.output = PackedLinear(attention.out_proj.weight, attention.out_proj.bias, dtype)
-        self.feed_forward = _FeedForward(block, dtype)
+    def __init__(self, layer: Layer, dtype: torch.dtype, causal: bool) -> None:
+        self.norm, self.heads, self.causal = layer.norms[0], layer.heads, causal
+        self.project = PackedLinear(layer.weight, layer.bias, dtype)
+        self.output = PackedLinear(layer.output.weight, layer.output.bias, dtype)
+        self.feed_forward = _FeedForward(layer, dtype)
 
     def __call__(self, x: Tensor) -> Tensor:
         query, key, value = self.project(self.norm(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         return self.feed_forward(x.add_(self.output(attend(query, key, value, causal=self.causal))))
 
 
+class TunedLayers:
+    """Gives the last state of every token: (n, length, width), which is overwritten."""
+
+    def __init__(self, layers: Sequence[Layer], dtype: torch.dtype, *, causal: bool) -> None:
+        self.blocks = [_Block(layer, dtype, causal) for layer in layers]
+
+    def __call__(self, x: Tensor) -> Tensor:
+        for block in self.blocks:
+            x = block(x)
+        return x
+
+
 class TunedTransformer:
     """Gives the last state of one token per row, which is all that CLIP's heads read."""
 
-    def __init__(self, transformer: Any, dtype: torch.dtype, *, causal: bool) -> None:
-        *body, last = transformer.resblocks
+    def __init__(self, layers: Sequence[Layer], dtype: torch.dtype, *, causal: bool) -> None:
+        *body, last = layers
         self.causal = causal
-        self.body = [_Block(block, dtype, causal) for block in body]
-        self.norm = last.ln_1
-        weights, biases = last.attn.in_proj_weight.chunk(3), last.attn.in_proj_bias.chunk(3)
-        self.attend = OneQueryAttention(weights, biases, last.attn.out_proj, last.attn.num_heads)
+        self.body = TunedLayers(body, dtype, causal=causal)
+        self.norm = last.norms[0]
+        self.attend = OneQueryAttention(last.weight.chunk(3), last.bias.chunk(3), last.output, last.heads)
         self.feed_forward = _FeedForward(last, torch.float32)
 
-    def __call__(self, x: Tensor, positions: Tensor) -> Tensor:
-        """x (n, length, width), which is overwritten, and positions (n,) give (n, width)."""
-        for block in self.body:
-            x = block(x)
-        rows = torch.arange(len(x), device=x.device)
-        hidden = torch.arange(x.shape[1], device=x.device) > positions[:, None] if self.causal else None
+    def __call__(self, x: Tensor, positions: Tensor | int) -> Tensor:
+        """x (n, length, width), which is overwritten, and the position in each row or in all give (n, width)."""
+        x = self.body(x)
+        rows, places = (torch.arange(size, device=x.device) for size in x.shape[:2])
+        hidden = places > places[positions, None] if self.causal else None
         tokens = self.norm(x)
         return self.feed_forward(x[rows, positions] + self.attend(tokens[rows, positions], tokens, hidden))

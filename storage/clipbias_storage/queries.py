@@ -6,31 +6,70 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
+from clipbias.encoding import prompts
 from clipbias.encoding.names import ModelSpec
-from clipbias.errors import ClipbiasError
+from clipbias.encoding.prompts import AS_TYPED, IMAGENET, check_prompt
+from clipbias.errors import ClipbiasError, UsageError
 from clipbias.vectors import Floats, unit
 from clipbias_storage.lake import Lake
 
-MAX_QUERY_TOKENS = 64
-"""Leaves room for the longest template within CLIP's 77 tokens."""
-_QUERIES_PER_COMMIT = 64
+_TEXTS_PER_COMMIT = 5000
 
 
 def query_vectors(
-    lake: Lake, model: ModelSpec, queries: Sequence[str], device: str | None = None, *, templates: bool = True
+    lake: Lake,
+    model: ModelSpec,
+    queries: Sequence[str],
+    device: str | None = None,
+    *,
+    prompt: str = IMAGENET,
+    templates: bool = True,
+    cut: bool = False,
 ) -> Floats:
-    """Unit vectors (queries, d). They are always made in float32, so no figure depends on the cache."""
-    key = model.key if templates else f"{model.key} bare"
-    stored = lake.read("query_vectors", encoder=key).filter(pl.col("query").is_in(queries))
-    vectors = dict(stored.select("query", "vector").iter_rows())
-    missing = sorted(set(queries) - set(vectors))
-    for start in range(0, len(missing), _QUERIES_PER_COMMIT):
-        part = missing[start : start + _QUERIES_PER_COMMIT]
-        fresh = _encode(lake, model, part, device, templates)
-        with suppress(OSError):  # Someone who may only read the lake can still search it.
-            lake.append("query_vectors", [pl.DataFrame({"encoder": key, "query": part, "vector": fresh.tolist()})])
-        vectors |= dict(zip(part, fresh, strict=True))
+    """Unit vectors (queries, d). They are always made in float32, so no figure depends on the cache.
+
+    A query that is longer than the model reads is refused, or else `cut` as a search engine would cut it.
+    """
+    prompt = prompt if templates else AS_TYPED
+    vectors = known_vectors(lake, model, queries, prompt)
+    if missing := sorted(set(queries) - set(vectors)):
+        if model.is_external:
+            others = f" and {len(missing) - 1:,} more" * (len(missing) > 1)
+            raise ClipbiasError(
+                f"{model.name} has no vector for the query {missing[0]!r}{others}. "
+                "Give each one in a table with `query` and `vector`: clipbias audit --queries FILE"
+            )
+        step = _TEXTS_PER_COMMIT // len(prompts.templates_of(prompt))
+        for part in (missing[start : start + step] for start in range(0, len(missing), step)):
+            fresh = _encode(lake, model, part, device, prompt, cut)
+            with suppress(OSError):  # Someone who may only read the lake can still search it.
+                _append(lake, model, prompt, part, fresh)
+            vectors |= dict(zip(part, fresh, strict=True))
     return unit(np.array([vectors[query] for query in queries]))
+
+
+def known_vectors(lake: Lake, model: ModelSpec, queries: Sequence[str], prompt: str = AS_TYPED) -> dict[str, Floats]:
+    """The vectors that the lake already has of these queries. Of two for one query, the later counts."""
+    check_prompt(prompt)
+    if model.is_external and prompt != AS_TYPED:
+        raise UsageError(
+            f"This puts words into templates, which needs the model itself. {model.name} has only the vectors "
+            "that you bring, and uses those as they are."
+        )
+    wanted, vectors = pl.Series(list(queries), dtype=pl.String).implode(), dict[str, Floats]()
+    for stored in lake.scan("query_vectors", ["query", "vector"], encoder=_key(model, prompt)):
+        if (found := stored.filter(pl.col("query").is_in(wanted))).height:
+            rows = found["vector"].explode().to_numpy().reshape(found.height, -1)
+            vectors.update(zip(found["query"].to_list(), rows, strict=True))
+    return vectors
+
+
+def bring_vectors(lake: Lake, model: ModelSpec, queries: Sequence[str], vectors: Floats) -> None:
+    """Keep an external model's query vectors, so that later searches, fixes and SQL find them by their text."""
+    known, vectors = known_vectors(lake, model, queries), np.asarray(vectors, np.float32)
+    new = [row for row, query in enumerate(queries) if not np.array_equal(known.get(query, ()), vectors[row])]
+    if new:
+        _append(lake, model, AS_TYPED, [queries[row] for row in new], vectors[new])
 
 
 def check_weights(lake: Lake, model: ModelSpec, fingerprint: str) -> None:
@@ -45,20 +84,33 @@ def check_weights(lake: Lake, model: ModelSpec, fingerprint: str) -> None:
         )
 
 
-def _encode(lake: Lake, model: ModelSpec, queries: list[str], device: str | None, templates: bool) -> Floats:
-    from clipbias.encoding import prompts
+def _key(model: ModelSpec, prompt: str) -> str:
+    return model.key + {IMAGENET: "", AS_TYPED: " bare"}.get(prompt, f" {prompt}")
+
+
+def _append(lake: Lake, model: ModelSpec, prompt: str, queries: Sequence[str], vectors: Floats) -> None:
+    lists = pl.Series(vectors).arr.to_list()
+    lake.append("query_vectors", [pl.DataFrame({"encoder": _key(model, prompt), "query": queries, "vector": lists})])
+
+
+def _encode(lake: Lake, model: ModelSpec, queries: list[str], device: str | None, prompt: str, cut: bool) -> Floats:
     from clipbias.encoding.pool import EncoderPool
 
     pool = EncoderPool(model, "float32", device)
-    _, lengths, _ = pool.encoder.tokenize(queries)
-    if lengths.max() > MAX_QUERY_TOKENS:
-        longest = queries[int(lengths.argmax())]
-        raise ClipbiasError(f"The query {longest[:40]!r}... is over {MAX_QUERY_TOKENS} tokens long. Shorten it.")
     check_weights(lake, model, pool.encoder.fingerprint)
-    if templates:
-        vectors = prompts.query_vectors(queries, lambda texts: pool.texts(texts).vectors)
-    else:
-        vectors = pool.texts(queries).vectors
+
+    def encode(texts: list[str]) -> Floats:
+        encoded = pool.texts(texts)
+        if encoded.truncated.any() and not cut:
+            query = queries[int(encoded.truncated.argmax()) * len(queries) // len(texts)]
+            raise ClipbiasError(
+                f"The query {query[:40]!r}... is over {pool.encoder.context_length} tokens long"
+                f"{' with its template' * (prompt != AS_TYPED)}, the most that {model.name} reads. Shorten it."
+            )
+        return encoded.vectors
+
+    with np.errstate(invalid="ignore"):
+        vectors = prompts.query_vectors(queries, encode, prompt)
     if not np.isfinite(vectors).all():
         raise ClipbiasError(f"{model.name} gave a query a vector that is not finite. Check its weights.")
     return vectors

@@ -5,8 +5,8 @@ import torch
 from support import TINY_RESNET, TINY_VIT, encoded, picture, save_tiny_model
 
 from clipbias.encoding import kernels
-from clipbias.encoding.encoder import Encoder
 from clipbias.encoding.names import ModelSpec
+from clipbias.encoding.open_clip_models import OpenClipEncoder
 from clipbias.encoding.pool import EncoderPool
 from clipbias.errors import ClipbiasError, UsageError
 
@@ -28,14 +28,14 @@ def relative_error(ours, theirs):
 def test_both_precisions_follow_open_clip(tmp_path, monkeypatch, architecture, onednn):
     if not onednn:  # The path of CUDA, Apple and Arm devices.
         monkeypatch.setattr(kernels, "uses_onednn", lambda device: False)
-        monkeypatch.setattr("clipbias.encoding.encoder.fastest_dtype", lambda device: torch.bfloat16)
+        monkeypatch.setattr("clipbias.encoding.networks.fastest_dtype", lambda device: torch.bfloat16)
     name = save_tiny_model(tmp_path, **ARCHITECTURES[architecture])
     model, _, preprocess = open_clip.create_model_and_transforms(f"local-dir:{name}")
     images = [picture(seed, size) for seed, size in enumerate([(200, 90), (77, 131), (32, 32), (9, 20), (65, 64)])]
     with torch.no_grad():
         image_vectors = model.eval().encode_image(torch.stack([preprocess(image) for image in images]))
         text_vectors = model.encode_text(open_clip.tokenize(TEXTS))
-    encoder = Encoder(ModelSpec.parse(name), "cpu")
+    encoder = OpenClipEncoder(ModelSpec.parse(name), "cpu")
     for precision, tolerance in (("float32", 1e-5), ("auto", 2e-2)):
         assert relative_error(encoder.encode_images(images, precision), image_vectors) < tolerance
         assert relative_error(encoder.encode_tokens(encoder.tokenize(TEXTS)[0], precision), text_vectors) < tolerance
@@ -71,7 +71,7 @@ def test_the_pool_keeps_order_and_the_callers_threads(tiny):
 
 @pytest.mark.parametrize("precision", ["auto", "float32"])
 def test_a_long_thin_image_is_cropped_in_little_memory(tiny, precision):
-    assert Encoder(ModelSpec.parse(tiny)).crop(picture(0, (1, 3_000_000)), precision).shape == (32, 32, 3)
+    assert OpenClipEncoder(ModelSpec.parse(tiny)).crop(picture(0, (1, 3_000_000)), precision).shape == (32, 32, 3)
 
 
 def test_names_of_the_same_weights_share_a_key():
@@ -86,7 +86,7 @@ def test_a_model_without_weights_is_refused_not_run_at_random(tmp_path):
     name = save_tiny_model(tmp_path)
     (tmp_path / "open_clip_model.safetensors").unlink()
     with pytest.raises(ClipbiasError, match="could not be loaded"):
-        Encoder(ModelSpec.parse(name))
+        OpenClipEncoder(ModelSpec.parse(name))
 
 
 def test_a_checkpoint_cannot_run_code(tmp_path):
@@ -96,5 +96,5 @@ def test_a_checkpoint_cannot_run_code(tmp_path):
 
     torch.save({"state_dict": Touch()}, tmp_path / "weights.pt")
     with pytest.raises(ClipbiasError, match="could not be loaded"):
-        Encoder(ModelSpec.parse(f"RN50:{tmp_path / 'weights.pt'}"))
+        OpenClipEncoder(ModelSpec.parse(f"RN50:{tmp_path / 'weights.pt'}"))
     assert not (tmp_path / "ran").exists()

@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from PIL import Image, ImageOps
+from PIL import Image
 
+from clipbias.encoding.encoder import Box, Heat
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.encoding.pool import shared_encoder
+from clipbias.encoding.prompts import AS_TYPED, IMAGENET, prompt_in_words
 from clipbias.errors import ClipbiasError
 from clipbias.vectors import Floats, unit
 from clipbias_flows.jobs.report import check_output_name
 from clipbias_flows.options import Option
-from clipbias_flows.pages.pictures import open_image, read_image, with_heat
+from clipbias_flows.pages.pictures import open_image, read_image, seen_part, with_heat
 from clipbias_flows.pages.sheets import SHEET_SUFFIXES, write_sheet
 from clipbias_storage.datasets import find_item
 from clipbias_storage.items import digest
@@ -28,12 +30,18 @@ _NEUTRAL = "object"
 class Explanation:
     score: float
     heat: Floats
-    """Each cell's share of the weight, (rows, columns), over the centre square that the model sees."""
+    """Each cell's share of the weight, (rows, columns), over the part of the image that the model sees."""
     picture: Place
+    box: Box
+    """That part: its left, top, right and bottom, as shares of the image's width and height."""
+    prompt: str
 
     @property
     def findings(self) -> list[str]:
-        return [f"Score: {self.score:.4f}", f"Picture: {self.picture}"]
+        return [
+            f"Score: {self.score:.4f}, with the query encoded {prompt_in_words(self.prompt)}",
+            f"Picture: {self.picture}",
+        ]
 
 
 def explain(
@@ -41,6 +49,7 @@ def explain(
     *,
     query: Annotated[str, Option("The query whose score to explain.", "TEXT")],
     model: str = DEFAULT_MODEL,
+    prompt: str = AS_TYPED,
     output: Annotated[Location | None, Option("A .png or .jpg. [default: in the lake]", "FILE", role="output")] = None,
     device: str | None = None,
     lake: Location | None = None,
@@ -59,24 +68,32 @@ def explain(
         if stored is None:
             raise ClipbiasError(f"Item {item} is a caption, or its file is gone or has changed since it was embedded.")
         image = stored
-    heat = heat_map(opened, spec, image, text, device)
+    heat = heat_of(opened, spec, image, text, device, prompt)
     if heat is None:
-        raise ClipbiasError(f"Grad-CAM needs one of open_clip's own ResNets or ViTs, and {spec.name} is neither.")
+        raise ClipbiasError(
+            f"Grad-CAM needs CLIP's ResNet or ViT, or SigLIP's ViT at a fixed size. {spec.name} is not one."
+        )
     vector = shared_encoder(spec, device).encode_images([image], "float32")[0]
-    score = float(unit(vector) @ query_vectors(opened, spec, [text], device)[0])
-    path = locate(output or opened.path / "reports" / f"explain-{content}-{digest(spec.key, text)[:8]}.png")
-    write_sheet(path, [ImageOps.fit(image, (448, 448)), with_heat(image, heat)], [f"score {score:.3f}", text])
+    score = float(unit(vector) @ query_vectors(opened, spec, [text], device, prompt=prompt)[0])
+    path = locate(output or opened.path / "reports" / f"explain-{content}-{digest(spec.key, text, prompt)[:8]}.png")
+    write_sheet(
+        path, [seen_part(image, heat.box), with_heat(image, heat.cells, heat.box)], [f"score {score:.3f}", text]
+    )
     opened.note_export(path)
-    return Explanation(score, heat, path)
+    return Explanation(score, heat.cells, path, heat.box, prompt)
 
 
 def heat_map(lake: Lake, model: ModelSpec, image: Image.Image, query: str, device: str | None) -> Floats | None:
     """None for an architecture that has no Grad-CAM here."""
-    from clipbias.encoding import gradcam
+    heat = heat_of(lake, model, image, query, device, IMAGENET)
+    return None if heat is None else heat.cells
 
-    encoder = shared_encoder(model, device)
-    if not gradcam.supports(encoder.model.visual):
+
+def heat_of(
+    lake: Lake, model: ModelSpec, image: Image.Image, query: str, device: str | None, prompt: str
+) -> Heat | None:
+    """None for a model that has no Grad-CAM here."""
+    if model.library not in ("open_clip", "transformers"):
         return None
-    target, neutral = query_vectors(lake, model, [query, _NEUTRAL], device)
-    direction = target if query == _NEUTRAL else target - neutral
-    return gradcam.grad_cam(encoder.model.visual, encoder.crop(image), direction)
+    target, neutral = query_vectors(lake, model, [query, _NEUTRAL], device, prompt=prompt)
+    return shared_encoder(model, device).heat(image, target if query == _NEUTRAL else target - neutral)

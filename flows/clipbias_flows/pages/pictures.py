@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -42,12 +43,22 @@ def small_copy(image: Image.Image) -> str:
     return data_url(ImageOps.contain(image, (THUMBNAIL_PIXELS, THUMBNAIL_PIXELS)))
 
 
-def with_heat(image: Image.Image, heat: Floats, side: int = 448) -> Image.Image:
-    """The centre square that the model sees, in grey, glowing where the square map `heat` is high."""
-    cells = math.isqrt(heat.size)
-    coarse = Image.fromarray((heat / max(heat.max(), 1e-20)).reshape(cells, cells).astype(np.float32))
-    level = np.asarray(coarse.resize((side, side), Image.Resampling.BICUBIC)).clip(0, 1)[..., None]
-    grey = np.asarray(ImageOps.fit(image, (side, side)).convert("L"))[..., None] * 0.75
+def seen_part(image: Image.Image, box: Sequence[float] | None, side: int = 448) -> Image.Image:
+    """The part of the image that a model sees, in its true proportions. Without a box, that is the centre square."""
+    if box is None:
+        return ImageOps.fit(image, (side, side))
+    left, top, right, bottom = (round(share * size) for share, size in zip(box, 2 * image.size, strict=True))
+    part = image.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
+    width, height = (max(round(length * side / max(part.size)), 1) for length in part.size)
+    return part.resize((width, height), Image.Resampling.BICUBIC)
+
+
+def with_heat(image: Image.Image, heat: Floats, box: Sequence[float] | None = None) -> Image.Image:
+    """What the model sees, in grey, glowing where the map is high. A flat map is taken to be square."""
+    part, rows = seen_part(image, box), len(heat) if heat.ndim == 2 else math.isqrt(heat.size)
+    coarse = Image.fromarray((heat / max(heat.max(), 1e-20)).reshape(rows, -1).astype(np.float32))
+    level = np.asarray(coarse.resize(part.size, Image.Resampling.BICUBIC)).clip(0, 1)[..., None]
+    grey = np.asarray(part.convert("L"))[..., None] * 0.75
     glow, opacity = np.array([255, 30, 0]) + level**2 * np.array([0, 200, 0]), 0.7 * np.sqrt(level)
     return Image.fromarray(((1 - opacity) * grey + opacity * glow).astype(np.uint8))
 

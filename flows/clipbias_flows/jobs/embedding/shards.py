@@ -54,7 +54,7 @@ class Encoding:
         good = [result for result, problem in zip(results, problems, strict=True) if problem is None]
         if not good:
             return Encoded(problems)
-        arithmetic = pool.encoder.tower(self.modality, pool.precision).arithmetic
+        arithmetic = pool.encoder.arithmetic(self.modality, pool.precision)
         setting = {"device": str(pool.encoder.device), f"{self.modality}_arithmetic": arithmetic}
         return Encoded(problems, np.stack(good), columns, pool.encoder.fingerprint, setting)
 
