@@ -46,6 +46,13 @@ class ModelSpec:
     def is_external(self) -> bool:
         return self.library == "external"
 
+    @property
+    def former_key(self) -> str | None:
+        """Where it differs, the key in a lake of format 1, which counted a file manager's litter in a folder."""
+        kind, _, folder = self.architecture.partition(":")
+        files = sorted(path for path in Path(folder).glob("*") if path.is_file()) if kind == "local-dir" else []
+        return key if files and (key := _key("local", _digest(files))) != self.key else None
+
     @classmethod
     def parse(cls, name: str) -> "ModelSpec":
         architecture, _, weights = name.strip().partition(":")

@@ -56,15 +56,20 @@ class TransformersEncoder(TorchEncoder):
             tokens = self.tokenizer(
                 list(texts), padding="max_length", truncation=True, max_length=self.context_length, return_tensors="pt"
             )
-        return tokens["input_ids"], lengths, lengths > self.context_length
+        ids = tokens["input_ids"]
+        return (
+            torch.stack([ids, tokens["attention_mask"]], 1) if self._masks_padding else ids,
+            lengths,
+            lengths > self.context_length,
+        )
 
     def stock_tower(self, modality: str) -> Tower:
         if modality == "image":
             return Tower(lambda *inputs: self.model.get_image_features(*inputs).pooler_output)
 
         def run(tokens: Tensor) -> Tensor:
-            mask = (tokens != self.tokenizer.pad_token_id).long() if self._masks_padding else None
-            return self.model.get_text_features(tokens, attention_mask=mask).pooler_output
+            inputs = tokens.unbind(1) if self._masks_padding else [tokens]
+            return self.model.get_text_features(*inputs).pooler_output
 
         return Tower(in_small_batches(run))
 
