@@ -54,7 +54,7 @@ def save_transformers_model(folder, kind):
         part.save_pretrained(folder)
     with torch.no_grad():
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        tokens = tokenizer(TEXTS, padding="max_length", max_length=40, return_tensors="pt")
+        tokens = tokenizer(TEXTS, padding="max_length", truncation=True, max_length=40, return_tensors="pt")
         output = model.eval()(**tokens, **processor(IMAGES, return_tensors="pt"))
     return (output.image_embeds @ output.text_embeds.T).numpy()
 
