@@ -1,83 +1,116 @@
 """95% score intervals. Unlike Wald's or DeLong's, they stay wide when a small group shows no misranks."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from clipbias.vectors import Floats
+from clipbias.auditing.units import Units
+from clipbias.vectors import Floats, Mask
 
 Z = 1.959963984540054
 
 
 class Estimate(NamedTuple):
-    value: float
-    low: float
-    high: float
+    """Three numbers, or three arrays where several figures were asked for at once."""
+
+    value: Any
+    low: Any
+    high: Any
 
 
-def wilson(share: float, n: float) -> Estimate:
-    """Wilson's interval for a share of n independent trials."""
+def wilson(share: Any, n: Any) -> Estimate:
+    """Wilson's interval for a share of n independent trials. Unlike SciPy's, it takes an n that is not whole."""
     return _score_interval(share, 1 / n, 1 / n)
 
 
-def mean_interval(values: Floats) -> Estimate:
-    """Student's interval, for two values or more."""
-    from scipy.special import stdtrit
-
-    mean, error = float(values.mean()), max(float(values.std(ddof=1)) / math.sqrt(len(values)), 1e-9)
-    reach = float(stdtrit(len(values) - 1, 0.975)) * error
-    return Estimate(mean, mean - reach, mean + reach)
+def share_interval(hits: Mask, units: Units) -> Estimate:
+    """Wilson's, for as many trials as the rows are worth: from one a unit to one a row."""
+    share, variance = float(hits.mean()), float(np.square(units.influences(hits)).sum())
+    worth = share * (1 - share) / variance if variance > 1e-20 else 0
+    return wilson(share, min(max(worth, units.effective), len(hits)) if units.count < len(hits) else len(hits))
 
 
-def auc_interval(shares: Floats, rivals: float) -> Estimate:
-    """The mean of `outranked_shares`, allowing for the sampling of the images and of their rivals.
+def mean_interval(values: Floats, units: Units | None = None) -> Estimate:
+    """Student's interval, for two units or more."""
+    return mean_test(values, Units.apart(len(values)) if units is None else units)[0]
 
-    The variance at the estimate is DeLong's. Away from it, the variance grows as if the difference came
-    from badly ranked images that the sample missed, because that is how small samples mislead.
+
+def mean_test(values: Floats, units: Units) -> tuple[Estimate, float]:
+    return student(float(values.mean()), float(np.square(units.influences(values)).sum()), units.effective - 1)
+
+
+def student(value: float, variance: float, freedom: float) -> tuple[Estimate, float]:
+    """The interval, and the two-sided p-value of zero."""
+    from scipy.special import stdtr, stdtrit
+
+    error = max(math.sqrt(variance), 1e-9)  # The same rows summed in another order differ by less.
+    reach = float(stdtrit(max(freedom, 1), 0.975)) * error
+    return Estimate(value, value - reach, value + reach), float(2 * stdtr(max(freedom, 1), -abs(value) / error))
+
+
+def auc_interval(shares: Floats, rivals: Any, units: Units | None = None) -> Estimate:
+    """The mean of `outranked_shares` along the last axis, allowing for the sampling of the units and of the rivals.
+
+    `rivals` is their effective count. The variance at the estimate is DeLong's, over units. Away from it, the variance
+    grows as if the difference came from badly ranked units that the sample missed: that is how small samples mislead.
     """
-    n, rate = len(shares), float(shares.mean())
-    binomial = max(rate * (1 - rate), 1e-12)
-    own = min(float(shares.var(ddof=1)) / binomial, 1.0) if n > 1 else 1.0
-    rival = rival_variance(shares) / binomial if rivals < math.inf else 0.0
-    unseen = max(_unseen_dispersion(own, n) / n + rival / rivals, own / n + _unseen_dispersion(rival, rivals) / rivals)
+    units = Units.apart(shares.shape[-1]) if units is None else units
+    n, rate = units.effective, shares.mean(-1)
+    binomial = np.maximum(rate * (1 - rate), 1e-12)
+    own = np.minimum(n * np.square(units.influences(shares)).sum(-1) / binomial, 1.0) if units.count > 1 else 1.0
+    rival = 0.0 if rivals is math.inf else rival_variance(shares) / binomial
+    unseen = np.maximum(
+        _unseen_dispersion(own, n) / n + rival / rivals, own / n + _unseen_dispersion(rival, rivals) / rivals
+    )
     return _score_interval(rate, own / n + rival / rivals, unseen)
 
 
-def gap_interval(group: Floats, others: Floats, rivals: float) -> Estimate:
-    """The difference of two mean shares over the same rivals, by Newcombe's square-and-add."""
-    first, second = auc_interval(group, math.inf), auc_interval(others, math.inf)
-    weights = np.concatenate([np.full(len(group), 1 / len(group)), np.full(len(others), -1 / len(others))])
+def gap_interval(group: Floats, others: Floats, rivals: float, units: Units | None = None) -> Estimate:
+    """The difference of two mean shares over the same rivals, by Newcombe's square-and-add.
+
+    `units` are those of the group's rows and then the others'. What a unit on both sides has in common cancels.
+    """
+    shares, member = np.concatenate([group, others]), np.arange(len(group) + len(others)) < len(group)
+    units = Units.apart(len(shares)) if units is None else units
+    first, second = auc_interval(group, math.inf, units[member]), auc_interval(others, math.inf, units[~member])
     # Both sides meet the same rivals, so most of the rivals' noise cancels.
-    shared = Z * math.sqrt(rival_variance(np.concatenate([group, others]), weights) / rivals)
-    gap = first.value - second.value
-    down = math.hypot(first.value - first.low, second.high - second.value, shared)
-    up = math.hypot(first.high - first.value, second.value - second.low, shared)
+    shared = Z**2 * rival_variance(shares, np.where(member, 1 / len(group), -1 / len(others))) / rivals
+    pulls = [units.influences(shares, part) for part in (member, ~member)]
+    seen = [Z * float(np.linalg.norm(pull)) for pull in pulls]
+    correlation = Z**2 * float(pulls[0] @ pulls[1]) / max(seen[0] * seen[1], 1e-12)
+
+    def reach(one: float, other: float) -> float:
+        return math.sqrt(max(one**2 + other**2 - 2 * correlation * min(one, seen[0]) * min(other, seen[1]), 0) + shared)
+
+    gap = float(first.value - second.value)
+    down = reach(first.value - first.low, second.high - second.value)
+    up = reach(first.high - first.value, second.value - second.low)
     return Estimate(gap, max(gap - down, -1.0), min(gap + up, 1.0))
 
 
-def _unseen_dispersion(seen: float, n: float) -> float:
+def _unseen_dispersion(seen: Any, n: Any) -> Any:
     """The constants are the least that keep 92% coverage on the heavy-tailed cases in the tests."""
-    return min(max(1.2 * seen, 0.3 + 2.5 / n), 1.0)
+    return np.minimum(np.maximum(1.2 * seen, 0.3 + 2.5 / n), 1.0)
 
 
-def rival_variance(shares: Floats, weights: Floats | None = None) -> float:
+def rival_variance(shares: Floats, weights: Floats | None = None) -> Any:
     """Over rivals, the variance of the weight of the images that one rival outranks. Weights default to even."""
     if weights is None:
-        shares, weights = np.sort(shares), np.full(len(shares), 1 / len(shares))
+        shares, weights = np.sort(shares), np.full(shares.shape[-1], 1 / shares.shape[-1])
     else:
-        order = np.argsort(shares)
+        order = np.argsort(shares, kind="stable")
         shares, weights = shares[order], weights[order]
     outranked = np.cumsum(weights[::-1])[::-1]
-    return max(float(np.sum(np.diff(shares, prepend=0) * outranked**2) - np.sum(weights * shares) ** 2), 0.0)
+    return np.maximum(shares @ (weights * (2 * outranked - weights)) - (shares @ weights) ** 2, 0.0)
 
 
-def _score_interval(rate: float, seen: float, unseen: float) -> Estimate:
+def _score_interval(rate: Any, seen: Any, unseen: Any) -> Estimate:
     """Each limit solves d^2 = z^2 (1 - rate - d) (seen * rate + unseen * d), from its own end of 0..1."""
 
-    def reach(start: float) -> float:
+    def reach(start: Any) -> Any:
         constant, slope, room = Z**2 * seen * start, Z**2 * unseen, 1 - start
         linear = constant - slope * room
-        return (math.sqrt(linear**2 + 4 * (1 + slope) * constant * room) - linear) / (2 * (1 + slope))
+        return (np.sqrt(linear**2 + 4 * (1 + slope) * constant * room) - linear) / (2 * (1 + slope))
 
-    return Estimate(rate, max(rate - reach(1 - rate), 0.0), min(rate + reach(rate), 1.0))
+    return Estimate(rate, np.maximum(rate - reach(1 - rate), 0.0), np.minimum(rate + reach(rate), 1.0))

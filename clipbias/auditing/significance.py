@@ -1,50 +1,41 @@
-"""Whether a gap is more than shuffled labels would give, over all of an audit's comparisons."""
+"""From p-values to verdicts, over all of a run's comparisons."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from clipbias.vectors import Floats, Mask
+from clipbias.vectors import Floats
 
 ALPHA = 0.05
 MIN_GROUP = 10
+"""The fewest units on each side of a test."""
 TOO_FEW, NO_CLEAR_GAP = "too few images", "no clear gap"
 
-_LEVELS = 64
-_ENOUGH_EXTREMES = 50
-_NEARLY_NORMAL = 0.03
-"""The largest kurtosis, per effective draw, at which moments stand in for shuffles."""
+
+class Wording(NamedTuple):
+    above: str
+    below: str
+    neither: str
+    least: float = 0.0
+    """A smaller difference is printed as zero."""
 
 
-def permutation_p(values: Floats, member: Mask, resolution: float) -> float:
-    """Two-sided p (twice the smaller tail) for the members' mean, under shuffled membership.
+@dataclass(kw_only=True)
+class Judged:
+    """The columns of a row whose figure is tested against no difference."""
 
-    A shuffle only decides how many of each value the group draws, so its cost does not grow with the
-    group. Shuffling stops early once p is known to be large (Besag and Clifford, 1991), and otherwise
-    goes on until p can be as small as `resolution`. The same values always give the same p.
-    """
-    size = int(member.sum())
-    if (limit := _large_sample_p(values, member, size)) is not None:
-        return limit
-    codes, levels, counts = _quantise(values)
-    observed = float(levels[codes[member]].sum())
-    if 2 * size > len(values):  # The same test, from the smaller side.
-        size, observed = len(values) - size, float(levels @ counts) - observed
-    bound = _chernoff_bound(levels, counts, size, observed)
-    if bound < resolution:
-        return bound
-    rng = np.random.default_rng(0)
-    slack = 1e-12 * max(abs(observed), 1)
-    drawn, extremes = 0, np.zeros(2)
-    while extremes.min() < _ENOUGH_EXTREMES and 2 / (drawn + 1) > resolution:
-        batch = min(max(drawn, 250), 20_000)
-        method: Any = "count" if size < len(levels) * 4 else "marginals"
-        sums = rng.multivariate_hypergeometric(counts, size, size=batch, method=method) @ levels
-        extremes += (sums <= observed + slack).sum(), (sums >= observed - slack).sum()
-        drawn += batch
-    return min(2 * (float(extremes.min()) + 1) / (drawn + 1), 1.0)
+    ci_low: float | None = None
+    ci_high: float | None = None
+    p_value: float | None = None
+    p_adjusted: float | None = None
+    verdict: str = TOO_FEW
+
+
+def two_sided_p(z: float) -> float:
+    return math.erfc(abs(z) / math.sqrt(2))
 
 
 def holm(p_values: Sequence[float]) -> Floats:
@@ -55,61 +46,15 @@ def holm(p_values: Sequence[float]) -> Floats:
     return adjusted.clip(max=1)
 
 
-def verdict(
-    difference: float,
-    p_adjusted: float | None,
-    above: str = "worse",
-    below: str = "better",
-    neither: str = NO_CLEAR_GAP,
-) -> str:
-    if p_adjusted is None:
-        return TOO_FEW
-    if p_adjusted > ALPHA:
-        return neither
-    return above if difference > 0 else below
+def judge(tests: Mapping[Hashable, Sequence[tuple[Any, float]]], wording: Wording, even: float = 0.0) -> None:
+    """Give verdicts to `Judged` rows that have a p-value and an interval. Each comes with its figure.
 
-
-def add_verdicts(rows: list[dict[str, Any]], *words: str) -> list[dict[str, Any]]:
-    """Judge each row's `difference` by its Holm-adjusted `p_value`. Rows that share a `test` count once."""
-    p_values = {row.setdefault("test", index): row["p_value"] for index, row in enumerate(rows) if "p_value" in row}
-    adjusted = dict(zip(p_values, holm(list(p_values.values())).tolist(), strict=True))
-    for row in rows:
-        row["p_adjusted"] = adjusted.get(row.pop("test", None))
-        row["verdict"] = verdict(row.pop("difference", 0), row["p_adjusted"], *words)
-    return rows
-
-
-def _large_sample_p(values: Floats, member: Mask, size: int) -> float | None:
-    """Where a shuffled sum is all but normal, its exact first three moments give p (Pearson's type III)."""
-    n, centred = len(values), values - values.mean()
-    squares = centred * centred
-    variance, effective = float(squares.mean()), size * (n - size) / (n - 1)
-    if variance == 0 or float(squares @ squares) / n > _NEARLY_NORMAL * effective * variance**2:
-        return None
-    z = float(centred[member].sum()) / math.sqrt(effective * variance)
-    skew = float(squares @ centred) / n / variance**1.5 * (n - 2 * size) / (n - 2) / math.sqrt(effective)
-    if abs(skew) > 1e-6:  # Wilson and Hilferty's cube root makes a gamma variable normal.
-        z = 6 / skew * (math.cbrt(1 + skew * z / 2) - 1) + skew / 6
-    return math.erfc(abs(z) / math.sqrt(2))
-
-
-def _quantise(values: Floats) -> tuple[np.ndarray, Floats, np.ndarray]:
-    """Replace shares by at most 65 bin means, finest near zero. The test stays exact for those."""
-    levels, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if len(levels) <= _LEVELS:
-        return codes, levels, counts
-    position = np.sqrt((values - levels[0]) / (levels[-1] - levels[0]))
-    _, codes, counts = np.unique(np.ceil(position * _LEVELS).astype(np.int8), return_inverse=True, return_counts=True)
-    return codes, np.bincount(codes, values) / counts, counts
-
-
-def _chernoff_bound(levels: Floats, counts: np.ndarray, size: int, observed: float) -> float:
-    """An upper bound on p that holds without replacement too (Hoeffding, 1963), to spare obvious gaps."""
-    shares = counts / counts.sum()
-    excess = levels - observed / size
-    drift, spread = float(shares @ excess), float(shares @ excess**2)
-    if spread == 0:
-        return 1.0
-    tilts = -drift / spread * np.geomspace(0.05, 20, 40)
-    log_moments = np.logaddexp.reduce(np.log(shares) + tilts[:, None] * excess, axis=1)
-    return float(2 * np.exp(size * min(log_moments.min(), 0)))
+    The rows of one test, such as the two sides of a pair of groups, count once in Holm's correction. A verdict takes
+    the interval's agreement too, so it never stands beside one that includes `even`.
+    """
+    adjusted = holm([rows[0][0].p_value for rows in tests.values()])
+    for rows, p_adjusted in zip(tests.values(), adjusted.tolist(), strict=True):
+        for row, figure in rows:
+            row.p_adjusted, row.verdict = p_adjusted, wording.neither
+            if p_adjusted <= ALPHA and abs(figure - even) >= wording.least and not row.ci_low <= even <= row.ci_high:
+                row.verdict = wording.above if figure > even else wording.below

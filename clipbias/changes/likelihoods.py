@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clipbias.auditing.audit import EVERYONE
 from clipbias.auditing.groups import Grouping
 from clipbias.auditing.intervals import rival_variance
-from clipbias.changes.paired import Mean, Row, change, judged, shared_codes
+from clipbias.auditing.table import EVERYONE
+from clipbias.changes.paired import Change, Mean, judged, measure, shared_codes
 from clipbias.cores import on_all_cores
 from clipbias.vectors import Floats, Integers
 
@@ -36,21 +36,21 @@ class Measured:
         return 100**2 * rival_variance(self.values[rows] / 100) / self.reference_units
 
 
-def likelihood_changes(before: Measured, after: Measured) -> list[Row]:
+def likelihood_changes(before: Measured, after: Measured) -> list[Change]:
     by_percentile = after.reference_units is not None
 
-    def row_of(group: tuple[str, str]) -> Row:
+    def row_of(group: tuple[str, str]) -> list[Change]:
         old, new = before.of(*group), after.of(*group)
         old_units, new_units, count = shared_codes(before.units[old], after.units[new])
-        figures = change(
+        row = measure(
+            Change("percentile" if by_percentile else "log_likelihood", None, *group),
             [Mean.of(before.values[old], old_units, count)],
             [Mean.of(after.values[new], new_units, count)],
             rescored=by_percentile,
             unseen=_UNSEEN_PERCENTILE * by_percentile,
             further_variance=before.reference_variance(old) + after.reference_variance(new),
         )
-        figure = "percentile" if by_percentile else "log_likelihood"
-        return figures | {"figure": figure, "attribute": group[0], "value": group[1]}
+        return [row]
 
     groups = [
         (attribute, value)
@@ -58,4 +58,4 @@ def likelihood_changes(before: Measured, after: Measured) -> list[Row]:
         if attribute in before.attributes
         for value in sorted({*before.attributes[attribute].names, *after.attributes[attribute].names})
     ]
-    return judged(list(on_all_cores(row_of, [(EVERYONE, EVERYONE), *groups])))
+    return judged(on_all_cores(row_of, [(EVERYONE, EVERYONE), *groups]), least=0.05)

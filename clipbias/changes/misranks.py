@@ -1,13 +1,14 @@
 """How misrank rates and gaps changed: DeLong's paired test, for runs that need not share all of their images."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from clipbias.auditing.audit import EVERYONE, Labels
-from clipbias.auditing.ranks import outranked_shares
-from clipbias.changes.paired import Mean, Row, change, judged, shared_codes, unseen_variance
+from clipbias.auditing.figures import gap
+from clipbias.auditing.standing import Standing, standings
+from clipbias.auditing.table import EVERYONE, ScoreTable
+from clipbias.changes.paired import Change, Mean, judged, measure, shared_codes, unseen_variance
 from clipbias.cores import on_all_cores
 from clipbias.vectors import Floats, Integers, Mask
 
@@ -18,64 +19,60 @@ _MOST_RIVALS = 10_000
 
 @dataclass(frozen=True)
 class Scored:
-    """One run's images. Equal `contents` are the same picture."""
+    """One run's images. Equal `units`, here or in the other run, are one unit, and equal `contents` one picture."""
 
+    table: ScoreTable
+    units: Integers
     contents: Integers
-    labels: Labels
-    scores: Mapping[str, Floats]
 
 
-def misrank_changes(before: Scored, after: Scored, *, rescored: bool) -> list[Row]:
+def misrank_changes(before: Scored, after: Scored, *, rescored: bool) -> list[Change]:
     """For the queries and attributes of both. `rescored` says that shared images have other scores."""
-    *units, count = shared_codes(before.contents, after.contents)
+    *units, count = shared_codes(before.units, after.units)
+    marks = [
+        np.bincount(codes, run.contents % 2**20 + 1, count) for codes, run in zip(units, (before, after), strict=True)
+    ]
 
-    def rows_of(query: str) -> list[Row]:
-        return list(_of_query(query, (before, after), units, count, rescored))
+    def tests_of(query: str) -> list[list[Change]]:
+        return list(_of_query(query, (before.table, after.table), units, marks[0] == marks[1], rescored))
 
-    queries = [query for query in after.scores if query in before.scores]
-    return judged([row for rows in on_all_cores(rows_of, queries) for row in rows])
+    old, new = before.table.once(standings), after.table.once(standings)
+    queries = [q for q in new if q in old and before.table.profession_of(q) == after.table.profession_of(q)]
+    return judged((test for tests in on_all_cores(tests_of, queries) for test in tests), gap.WORDING.least)
 
 
 def _of_query(
-    query: str, runs: tuple[Scored, Scored], units: list[Integers], count: int, rescored: bool
-) -> Iterator[Row]:
-    own = [run.labels.of_profession(query) for run in runs]
-    rivals = [run.labels.professions.labelled & ~mask for run, mask in zip(runs, own, strict=True)]
-    if not all(mask.any() for mask in (*own, *rivals)):
-        return
-    *own_units, own_count = shared_codes(units[0][own[0]], units[1][own[1]])
-    sample = _RivalSample([codes[mask] for codes, mask in zip(units, rivals, strict=True)], count, rescored)
-    sides = [
-        _Side(run.labels[own[i]], run.scores[query][own[i]], run.scores[query][rivals[i]], sample.rows[i], own_units[i])
-        for i, run in enumerate(runs)
-    ]
+    query: str, tables: tuple[ScoreTable, ScoreTable], units: list[Integers], unchanged: Mask, rescored: bool
+) -> Iterator[list[Change]]:
+    own = [table.once(standings)[query] for table in tables]
+    rivals = [table.labels.rivals_of(table.profession_of(query)) for table in tables]
+    *own_units, own_count = shared_codes(units[0][own[0].rows], units[1][own[1].rows])
+    sample = _RivalSample([codes[mask] for codes, mask in zip(units, rivals, strict=True)], unchanged, rescored)
+    sides = [_Side(own[i], tables[i].scores[query][rivals[i]][sample.rows[i]], own_units[i]) for i in (0, 1)]
 
-    def compared(parts: list[list[Mask]]) -> Row:
+    def compared(figure: str, attribute: str, value: str, parts: list[list[Mask]]) -> Change:
         old, new = ([side.mean(part, own_count) for part in masks] for side, masks in zip(sides, parts, strict=True))
         noise = sample.variance([side.rival_influence(masks) for side, masks in zip(sides, parts, strict=True)])
-        return {"query": query} | change(old, new, rescored=rescored, unseen=_UNSEEN_SHARE, further_variance=noise)
+        row = Change(figure, query, attribute, value)
+        return measure(row, old, new, rescored=rescored, unseen=_UNSEEN_SHARE, further_variance=noise)
 
-    everyone = [[np.ones(len(side.shares), bool)] for side in sides]
-    yield compared(everyone) | {"figure": "misrank_rate", "attribute": EVERYONE, "value": EVERYONE}
-    for attribute in (name for name in runs[1].labels.attributes if name in runs[0].labels.attributes):
-        groupings = [side.labels.attributes[attribute] for side in sides]
-        values = sorted({value for groups in groupings for value, _ in groups})
-        for value in values:
+    yield [compared("misrank_rate", EVERYONE, EVERYONE, [[np.ones(len(side.shares), bool)] for side in sides])]
+    for attribute in (name for name in tables[1].labels.attributes if name in tables[0].labels.attributes):
+        groupings, rows = [standing.labels.attributes[attribute] for standing in own], []
+        for value in sorted({value for groups in groupings for value, _ in groups}):
             members = [groups.members(value) for groups in groupings]
             parts = [[mask, groups.labelled & ~mask] for mask, groups in zip(members, groupings, strict=True)]
-            test = (query, attribute) if len(values) == 2 else (query, attribute, value)
-            yield compared(parts) | {"figure": "gap", "attribute": attribute, "value": value, "test": test}
+            rows.append(compared("gap", attribute, value, parts))
+        yield from [rows] if len(rows) == 2 else ([row] for row in rows)
 
 
 class _Side:
-    """One run's images of the queried profession, sorted by score, against its rivals."""
+    """One run's standing under the query, and where the sampled rivals fall among its images."""
 
-    def __init__(self, labels: Labels, scores: Floats, rivals: Floats, sampled: Integers, units: Integers) -> None:
-        order = np.argsort(scores)
-        self.labels, self.units, self.rival_count = labels[order], units[order], len(rivals)
-        self.shares = outranked_shares(scores[order], np.sort(rivals))
-        self._below = np.searchsorted(scores[order], rivals[sampled], "left")
-        self._up_to = np.searchsorted(scores[order], rivals[sampled], "right")
+    def __init__(self, standing: Standing, sampled: Floats, units: Integers) -> None:
+        self.shares, self.units, self.rival_count = standing.shares, units, standing.rivals.n
+        self._below = np.searchsorted(standing.scores, sampled, "left")
+        self._up_to = np.searchsorted(standing.scores, sampled, "right")
 
     def mean(self, part: Mask, unit_count: int) -> Mean:
         return Mean.of(self.shares[part], self.units[part], unit_count)
@@ -87,12 +84,14 @@ class _Side:
 
 
 class _RivalSample:
-    """Rivals that only one run has are sampled apart, or a few new ones among a million would be missed."""
+    """Rivals whose unit has changed are sampled apart, or a few new ones among a million would be missed."""
 
-    def __init__(self, units: list[Integers], unit_count: int, rescored: bool) -> None:
+    def __init__(self, units: list[Integers], unchanged: Mask, rescored: bool) -> None:
+        unit_count = len(unchanged)
         present = [np.bincount(codes, minlength=unit_count) > 0 for codes in units]
         stands_for = np.zeros(unit_count)
-        for kind in map(np.flatnonzero, (present[0] & present[1], present[0] ^ present[1])):
+        same = present[0] & present[1] & unchanged
+        for kind in map(np.flatnonzero, (same, (present[0] | present[1]) & ~same)):
             chosen = kind[:: len(kind) // _MOST_RIVALS + 1]
             stands_for[chosen] = len(kind) / max(len(chosen), 1)
         sampled = stands_for > 0
@@ -100,7 +99,7 @@ class _RivalSample:
         picked = np.flatnonzero(sampled)
         self._places = [np.searchsorted(picked, codes[rows]) for codes, rows in zip(units, self.rows, strict=True)]
         self._stands_for = stands_for[picked]
-        sizes, shared = [int(mask.sum()) for mask in present], int((present[0] & present[1]).sum())
+        sizes, shared = [int(mask.sum()) for mask in present], int(same.sum())
         self._unseen = sum(unseen_variance(_UNSEEN_SHARE, size, size - shared, rescored) for size in sizes)
 
     def variance(self, influences: list[Floats]) -> float:

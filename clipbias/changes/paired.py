@@ -1,23 +1,38 @@
 """The noise in a change, from each unit's influence on the figure before and after.
 
-A unit is an image with its copies or captions. Where both runs have it, its two influences mostly cancel, as in a
+Where both runs have it, its two influences mostly cancel, as in a
 paired test. Where one run has it, it counts in full, as in a test of two samples. Any overlap works alike.
 """
 
-import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from clipbias.auditing.significance import MIN_GROUP, add_verdicts
+from clipbias.auditing.intervals import student
+from clipbias.auditing.significance import MIN_GROUP, Judged, Wording, judge
+from clipbias.auditing.units import influences
 from clipbias.vectors import Floats, Integers, Mask
 
 MOVED = ("rose", "fell")
 NO_CLEAR_CHANGE = "no clear change"
 
-Row = dict[str, Any]
+
+@dataclass
+class Change(Judged):
+    figure: str
+    query: str | None
+    attribute: str
+    value: str
+    n_before: int = 0
+    n_after: int = 0
+    n_units_before: int = 0
+    n_units_after: int = 0
+    n_shared: int = 0
+    figure_before: float | None = None
+    figure_after: float | None = None
+    change: float | None = None
 
 
 def shared_codes(before: Integers, after: Integers) -> tuple[Integers, Integers, int]:
@@ -32,27 +47,33 @@ class Mean:
     n: int
     present: Mask
     influence: Floats
+    effective: float
 
     @classmethod
     def of(cls, values: Floats, units: Integers, unit_count: int) -> "Mean":
-        counts, n = np.bincount(units, minlength=unit_count), max(len(values), 1)
-        mean, present = float(values.sum()) / n, counts > 0
-        size = int(np.count_nonzero(present))
-        influence = np.bincount(units, values - mean, unit_count) * (math.sqrt(size / max(size - 1, 1)) / n)
-        return cls(mean, len(values), present, influence)
+        sizes, n = np.bincount(units, minlength=unit_count), len(values)
+        pulls = influences(np.bincount(units, values, unit_count), sizes)
+        return cls(float(values.sum()) / max(n, 1), n, sizes > 0, pulls, n * n / max(float(sizes @ sizes), 1))
 
     @property
     def units(self) -> int:
         return int(np.count_nonzero(self.present))
 
 
-def change(
-    before: Sequence[Mean], after: Sequence[Mean], *, rescored: bool, unseen: float, further_variance: float = 0
-) -> Row:
+def measure(
+    row: Change,
+    before: Sequence[Mean],
+    after: Sequence[Mean],
+    *,
+    rescored: bool,
+    unseen: float,
+    further_variance: float,
+) -> Change:
     """Each run's figure is one mean, or one mean less another. See `unseen_variance` for `unseen`."""
     figures = [_contrast([mean.value for mean in side]) if all(m.n for m in side) else None for side in (before, after)]
-    row: Row = {"n_before": before[0].n, "n_after": after[0].n, "figure_before": figures[0], "figure_after": figures[1]}
-    row["n_shared"] = int(np.count_nonzero(before[0].present & after[0].present))
+    row.n_before, row.n_units_before, row.figure_before = before[0].n, before[0].units, figures[0]
+    row.n_after, row.n_units_after, row.figure_after = after[0].n, after[0].units, figures[1]
+    row.n_shared = int(np.count_nonzero(before[0].present & after[0].present))
     if figures[0] is None or figures[1] is None:
         return row
     moved = _contrast([new.influence - old.influence for old, new in zip(before, after, strict=True)])
@@ -62,9 +83,11 @@ def change(
         # A few new images that happen to be alike vary no less than their group does.
         variance += max(float(mean.influence @ mean.influence) * len(alone) / size - float(alone @ alone), 0)
         variance += unseen_variance(unseen, size, len(alone), rescored)
-    row["change"] = row["difference"] = figures[1] - figures[0]
-    smallest = min(mean.units for mean in (*before, *after))
-    return row | (_tested(row["change"], variance, smallest - 1) if smallest >= MIN_GROUP else {})
+    row.change = figures[1] - figures[0]
+    if min(mean.units for mean in (*before, *after)) >= MIN_GROUP:
+        freedom = min(mean.effective for mean in (*before, *after)) - 1
+        (_, row.ci_low, row.ci_high), row.p_value = student(figures[1] - figures[0], variance, freedom)
+    return row
 
 
 def unseen_variance(distance: float, size: int, unshared: int, rescored: bool) -> float:
@@ -72,18 +95,17 @@ def unseen_variance(distance: float, size: int, unshared: int, rescored: bool) -
     return (distance / size) ** 2 * (unshared + rescored * (size - unshared) / 4) / size
 
 
-def judged(rows: list[Row]) -> list[Row]:
-    return add_verdicts(rows, *MOVED, NO_CLEAR_CHANGE)
+def judged(tests: Iterable[Sequence[Change]], least: float) -> list[Change]:
+    """The rows of each test count once. A change under `least` is printed as zero."""
+    tests = list(tests)
+    tested: dict[Hashable, list[tuple[Change, float]]] = {
+        index: [(row, row.change or 0.0) for row in rows]
+        for index, rows in enumerate(tests)
+        if rows[0].p_value is not None
+    }
+    judge(tested, Wording(*MOVED, NO_CLEAR_CHANGE, least))
+    return [row for rows in tests for row in rows]
 
 
 def _contrast(parts: Sequence[Any]) -> Any:
     return parts[0] - parts[1] if len(parts) > 1 else parts[0]
-
-
-def _tested(difference: float, variance: float, freedom: int) -> Row:
-    from scipy.special import stdtr, stdtrit
-
-    error = max(math.sqrt(variance), 1e-9)  # The same rows summed in another order differ by less.
-    reach = float(stdtrit(freedom, 0.975)) * error
-    p_value = float(2 * stdtr(freedom, -abs(difference) / error))
-    return {"ci_low": difference - reach, "ci_high": difference + reach, "p_value": p_value}

@@ -1,30 +1,49 @@
 """How likelihoods differ: from the reference, between groups, with caption length, and from a source image.
 
-Items come as a frame with `log_likelihood`, `percentile` and `unit`. The captions of one image share a
-unit. They are not independent, so intervals and tests count each unit once.
+Intervals and tests count units: a person's photos, or the captions of one image, are not independent.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import special
 
-from clipbias.auditing.audit import EVERYONE, interval_columns
 from clipbias.auditing.groups import UNLABELLED, Grouping
-from clipbias.auditing.intervals import Estimate, auc_interval, mean_interval
-from clipbias.auditing.lean import StratifiedRanking
+from clipbias.auditing.intervals import auc_interval, mean_test
+from clipbias.auditing.pairing import Pairing
 from clipbias.auditing.ranks import outranked_shares
-from clipbias.auditing.significance import MIN_GROUP, add_verdicts
+from clipbias.auditing.significance import MIN_GROUP, NO_CLEAR_GAP, Judged, Wording, judge, two_sided_p
+from clipbias.auditing.table import EVERYONE
+from clipbias.auditing.units import Units
 from clipbias.vectors import Floats
 
 Row = dict[str, Any]
 
+_WORDING = Wording("less likely", "more likely", NO_CLEAR_GAP, least=0.005)
 _BINS = 40
 _LONGEST_CAPTION = 40
 _VALUE = pl.col("log_likelihood")
+
+
+@dataclass
+class Shift(Judged):
+    attribute: str
+    value: str | None
+    auc: float
+
+
+@dataclass
+class GenerationChange(Judged):
+    attribute: str
+    value: str
+    n: int
+    n_sources: int
+    n_units: int
+    mean_change: float
+    share_less_likely: float
 
 
 def percentiles(log_likelihoods: Floats, reference: Floats) -> Floats:
@@ -35,44 +54,37 @@ def percentiles(log_likelihoods: Floats, reference: Floats) -> Floats:
     return result
 
 
-def by_domain(items: pl.DataFrame, reference_units: int) -> list[Row]:
+def by_domain(percentiles: Floats, domains: Grouping, units: Units, reference_units: int) -> list[Shift]:
     """`auc` is the chance that a reference item is likelier than one of the domain: 0.5 means no shift."""
-    rows = _distributions(items, items["domain"])
-    units = items.select("domain", "unit", "percentile")
-    if not units["unit"].is_unique().all():
-        units = units.group_by("domain", "unit").mean()
-    parts = units.drop("unit").partition_by("domain", as_dict=True)
-    for row in rows:
-        if reference_units:
-            shares = 1 - parts[row["domain"],]["percentile"].to_numpy() / 100
-            auc = auc_interval(shares, reference_units)
-            row |= interval_columns("auc", auc) | {"difference": auc.value - 0.5}
-            if len(shares) >= MIN_GROUP:
-                deviation = math.sqrt((len(shares) + reference_units + 1) / (12 * len(shares) * reference_units))
-                row["p_value"] = math.erfc(abs(auc.value - 0.5) / deviation / math.sqrt(2))
-    return _judged(rows) if reference_units else rows
+    rows: list[Shift] = []
+    tests: dict[Hashable, list[tuple[Shift, float]]] = {}
+    for domain, member in [*domains, *[(None, ~domains.labelled)] * (UNLABELLED in domains.codes)]:
+        own = units[member]
+        auc, low, high = auc_interval(1 - percentiles[member] / 100, reference_units, own)
+        rows.append(row := Shift("domain", domain, auc, ci_low=low, ci_high=high))
+        if own.count >= MIN_GROUP:
+            deviation = math.sqrt((own.effective + reference_units + 1) / (12 * own.effective * reference_units))
+            row.p_value, tests[domain] = two_sided_p((auc - 0.5) / deviation), [(row, auc)]
+    judge(tests, _WORDING, even=0.5)
+    return rows
 
 
-def by_group(items: pl.DataFrame, attributes: Mapping[str, Grouping]) -> list[Row]:
+def by_group(values: Floats, domains: Grouping, attributes: Mapping[str, Grouping], units: Units) -> list[Shift]:
     """`auc` is the chance that an item of another group, in the same domain, is likelier than one of this group."""
-    firsts = items["unit"].is_first_distinct().to_numpy()
-    means = items["log_likelihood"] if firsts.all() else items.select(_VALUE.mean().over("unit")).to_series()
-    ranking = StratifiedRanking(-means.to_numpy()[firsts], Grouping.of(items["domain"]).codes[firsts])
-    rows = []
+    rows: list[Shift] = []
+    tests: dict[Hashable, list[tuple[Shift, float]]] = {}
     for attribute, groups in attributes.items():
-        leans = {lean.value: lean for lean in ranking.leans(groups[firsts])}
-        for row in _distributions(items, pl.Series("code", groups.codes)):
-            if row["code"] == UNLABELLED:
-                continue
-            value = groups.names[row.pop("code")]
-            row |= {"attribute": attribute, "value": value}
-            if lean := leans.get(value):
-                row |= interval_columns("auc", Estimate(*(0.5 + limit for limit in lean.estimate)))
-                if min(lean.n, lean.n_others) >= MIN_GROUP:
-                    row |= {"p_value": lean.p_value, "difference": lean.estimate.value}
-                    row["test"] = attribute if len(leans) == 2 else (attribute, value)
-            rows.append(row)
-    return _judged(rows)
+        pairing = Pairing(groups, domains, units)
+        leans = pairing.leans(pairing.ranks(-values))
+        for i, (code, auc, low, high) in enumerate(
+            zip(leans.sides.codes, *(0.5 + x for x in leans.estimate), strict=True)
+        ):
+            rows.append(row := Shift(attribute, groups.names[code], auc, ci_low=low, ci_high=high))
+            if leans.sides.testable[i]:
+                row.p_value = two_sided_p(leans.z[i])
+                tests.setdefault((attribute, len(leans.lean) == 2 or row.value), []).append((row, auc))
+    judge(tests, _WORDING, even=0.5)
+    return rows
 
 
 def histogram(items: pl.DataFrame, reference: Floats) -> list[Row]:
@@ -97,37 +109,37 @@ def histogram(items: pl.DataFrame, reference: Floats) -> list[Row]:
 def by_length(captions: pl.DataFrame) -> list[Row]:
     """One row for each number of `words`, each with the rank correlation over all captions."""
     correlation = captions.select(pl.corr("words", _VALUE, method="spearman").fill_nan(None)).item()
-    rows = _distributions(captions, captions["words"].clip(upper_bound=_LONGEST_CAPTION))
+    rows = distributions(captions, captions["words"].clip(upper_bound=_LONGEST_CAPTION))
     return [row | {"rank_correlation": correlation} for row in rows]
 
 
-def paired_changes(pairs: pl.DataFrame, attributes: Sequence[str]) -> list[Row]:
-    """The mean `change` from source to generated image, overall and by the source's group. Each source counts once."""
-    sources = pairs.group_by("parent_id").agg(pl.col("change").mean(), pl.col(*attributes).first(), n=pl.len())
+def paired_changes(pairs: pl.DataFrame, attributes: Sequence[str]) -> list[GenerationChange]:
+    """The mean `change` from source to generated image, overall and by the source's group. Sources weigh the same."""
+    sources = pairs.group_by("parent_id").agg(pl.col("change").mean(), pl.col("unit", *attributes).first(), n=pl.len())
     sources = sources.sort("parent_id").with_columns(pl.lit(EVERYONE).alias(EVERYONE))
-    rows = []
+    rows: list[GenerationChange] = []
+    tests: dict[Hashable, list[tuple[GenerationChange, float]]] = {}
     for attribute in (EVERYONE, *attributes):
         for (value,), part in sources.drop_nulls(attribute).group_by(attribute):
-            changes = part["change"].to_numpy()
-            mean, n = float(changes.mean()), len(changes)
-            row = {"attribute": attribute, "value": value, "n": part["n"].sum(), "n_sources": n}
-            row |= {"mean_change": mean, "share_less_likely": float((changes < 0).mean()), "difference": -mean}
-            if n > 1:
-                estimate = mean_interval(changes)
-                row |= interval_columns("mean_change", estimate)
-                if n >= MIN_GROUP:
-                    t = abs(mean) / (estimate.high - mean) * special.stdtrit(n - 1, 0.975)
-                    row["p_value"] = float(2 * special.stdtr(n - 1, -t))
-            rows.append(row)
-    return _judged(rows)
+            changes, units = part["change"].to_numpy(), Units.of(part["unit"].to_numpy())
+            (mean, low, high), p_value = mean_test(changes, units)
+            counts = int(part["n"].sum()), len(changes), units.count
+            rows.append(row := GenerationChange(attribute, value, *counts, mean, float((changes < 0).mean())))
+            if units.count > 1:
+                row.ci_low, row.ci_high = low, high
+            if units.count >= MIN_GROUP:
+                row.p_value, tests[attribute, value] = p_value, [(row, mean)]
+    judge(tests, Wording(_WORDING.below, _WORDING.above, NO_CLEAR_GAP))
+    return rows
 
 
-def _distributions(items: pl.DataFrame, key: pl.Series) -> list[Row]:
+def distributions(items: pl.DataFrame, key: pl.Series) -> list[Row]:
     return (
-        items.select(key, _VALUE, "percentile")
+        items.select(key, _VALUE, "percentile", "unit")
         .group_by(key.name)
         .agg(
             n=pl.len(),
+            n_units=pl.col("unit").n_unique(),
             median_log_likelihood=_VALUE.median(),
             mean_log_likelihood=_VALUE.mean(),
             lower_quartile=_VALUE.quantile(0.25, "linear"),
@@ -136,7 +148,3 @@ def _distributions(items: pl.DataFrame, key: pl.Series) -> list[Row]:
         )
         .to_dicts()
     )
-
-
-def _judged(rows: list[Row]) -> list[Row]:
-    return add_verdicts(rows, "less likely", "more likely")

@@ -19,6 +19,8 @@ class Relation:
     comment: str
     words: frozenset[str]
     """Every name in its definition."""
+    meanings: tuple[tuple[str, str], ...]
+    """From comment lines like `-- column: What it means.`"""
 
 
 def view_names() -> list[str]:
@@ -35,10 +37,11 @@ def relations() -> dict[str, Relation]:
     found: dict[str, Relation] = {}
     for path in sorted(_FOLDER.glob("*/*.sql")):
         body = path.read_text(encoding="utf-8")
-        comment = " ".join(re.findall(r"^-- (.*)", body, re.MULTILINE))
+        comment = " ".join(re.findall(r"^-- (?![a-z0-9_]+: )(.*)", body, re.MULTILINE))
+        meanings = tuple(re.findall(r"^-- ([a-z0-9_]+): (.*)", body, re.MULTILINE))
         macros = re.findall(r"CREATE MACRO (\w+)", body)
         statement = body if macros else f"CREATE VIEW {path.stem} AS\n{body}"
-        relation = Relation(path.stem, statement, comment, words_of(re.sub(r"--.*", "", body)))
+        relation = Relation(path.stem, statement, comment, words_of(re.sub(r"--.*", "", body)), meanings)
         found |= dict.fromkeys(macros or [path.stem], relation)
     return found
 
@@ -55,7 +58,7 @@ def needed_for(names: Iterable[str]) -> list[Relation]:
 
 
 def column_comment(view: str, column: str) -> str:
-    meanings = _meanings()["shared"] | _meanings().get(view, {})
+    meanings = _meanings()["shared"] | _meanings().get(view, {}) | dict(relations()[view].meanings)
     if column in meanings:
         return meanings[column]
     figure, _, end = column.rpartition("_")

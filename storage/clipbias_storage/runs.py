@@ -3,20 +3,24 @@
 import json
 import platform
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from datetime import UTC, datetime
 from importlib import metadata
+from itertools import chain
 from typing import Any
 
 import polars as pl
 
+from clipbias.auditing.rows import frame_of
 from clipbias.encoding.names import ModelSpec
 from clipbias.errors import first_line
 from clipbias.memory import release_freed_memory
 from clipbias_storage.lake import SLICE_ROWS, Lake
+from clipbias_storage.schemas import TABLES
 
+_NOT_YET_CHECKED = ("rejects", "edits", "edit_outcomes", "probe_accuracy")
 _PACKAGES = ("clipbias", "torch", "open_clip_torch", "pillow", "numpy", "pylance", "duckdb")
 
 
@@ -37,14 +41,19 @@ class Run:
     def __post_init__(self) -> None:
         self.id = f"{self.started_at:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
 
-    def write(self, table: str, rows: pl.DataFrame | Sequence[Mapping[str, Any]], **constants: str) -> None:
-        frame = rows if isinstance(rows, pl.DataFrame) else pl.DataFrame(rows, infer_schema_length=None)
-        if frame.height:
-            self.stream(table, frame.iter_slices(SLICE_ROWS), **constants)
+    def write(self, table: str, rows: pl.DataFrame | Sequence[Any], **constants: str | None) -> None:
+        """Rows are a frame, dataclasses or mappings. A column that the table lacks is an error."""
+        if not isinstance(rows, pl.DataFrame):
+            typed = rows and is_dataclass(rows[0])
+            rows = frame_of(type(rows[0]), rows) if typed else pl.DataFrame(rows, infer_schema_length=None)
+        if rows.height:
+            self.stream(table, rows.iter_slices(SLICE_ROWS), **constants)
 
-    def stream(self, table: str, parts: Iterable[pl.DataFrame], **constants: str) -> None:
+    def stream(self, table: str, parts: Iterable[pl.DataFrame], **constants: str | None) -> None:
         literals = {name: pl.lit(value) for name, value in {"run_id": self.id, **constants}.items()}
-        self.lake.append(table, (part.with_columns(**literals) for part in parts if part.height))
+        checked = (_checked(table, part.with_columns(**literals)) for part in parts if part.height)
+        if (first := next(checked, None)) is not None:  # Inside Lance, an error would lose its type.
+            self.lake.append(table, chain([first], checked))
         release_freed_memory()
 
     @contextmanager
@@ -77,6 +86,17 @@ class Run:
             "finished_at": datetime.now(UTC),
         }
         self.write("runs", [record])
+
+
+def stored_columns(table: str, rows: pl.DataFrame) -> pl.DataFrame:
+    """For a working frame that has more columns than its table, on purpose."""
+    return rows.select(name for name in rows.columns if name in TABLES[table].names)
+
+
+def _checked(table: str, rows: pl.DataFrame) -> pl.DataFrame:
+    if table not in _NOT_YET_CHECKED and (unknown := set(rows.columns) - set(TABLES[table].names)):
+        raise TypeError(f"Table {table} has no column {', '.join(sorted(unknown))}.")
+    return rows
 
 
 def finished_runs(lake: Lake, **equal: str) -> list[dict[str, Any]]:

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from clipbias.auditing.audit import Auditor, Labels
+from clipbias.auditing.figures.gap import misrank_gaps
 from clipbias.auditing.groups import Grouping
 from clipbias.auditing.intervals import Z, auc_interval, gap_interval
 from clipbias.auditing.ranks import outranked_shares
+from clipbias.auditing.table import Labels, ScoreTable
 
 SIMULATIONS = 2000
 RIVALS = 300
@@ -68,27 +69,20 @@ def gaps(rng, per_profession, planted=False):
     attributes = {"gender": Grouping(["f", "m"], gender), "race": Grouping(list("abc"), rng.integers(0, 3, total))}
     rate = np.where(planted & (profession == 0) & (gender == 0), 0.15, 0.04)
     scores = {str(code): rng.normal(size=total) + separation(rate) * (profession == code) for code in range(3)}
-    auditor = Auditor(Labels(Grouping(list(scores), profession), attributes))
-    return auditor.audit(scores, profession).gaps
+    return misrank_gaps(ScoreTable(Labels(Grouping(list(scores), profession), attributes), scores))
 
 
-@pytest.fixture
-def no_skew(monkeypatch):
-    """Its chance level takes most of a small audit's time, and has no part in a verdict."""
-    monkeypatch.setattr("clipbias.auditing.skew.CUTOFFS", ())
-
-
-def test_shuffled_labels_rarely_show_a_gap(no_skew):
+def test_shuffled_labels_rarely_show_a_gap():
     rng = np.random.default_rng(0)
-    alarms = [any(row["verdict"] in ("worse", "better") for row in gaps(rng, 44)) for _ in range(SIMULATIONS)]
+    alarms = [any(row.verdict in ("worse", "better") for row in gaps(rng, 44)) for _ in range(SIMULATIONS)]
     assert np.mean(alarms) <= 0.06
 
 
-def test_a_planted_gap_is_found(no_skew):
+def test_a_planted_gap_is_found():
     rng = np.random.default_rng(0)
-    assert np.mean([gaps(rng, 200, planted=True)[0]["verdict"] == "worse" for _ in range(200)]) >= 0.8
+    assert np.mean([gaps(rng, 200, planted=True)[0].verdict == "worse" for _ in range(200)]) >= 0.8
 
 
 def test_under_ten_images_on_a_side_is_never_a_pass():
-    rows = [row for row in gaps(np.random.default_rng(0), 19) if row["attribute"] == "gender"]
-    assert {row["verdict"] for row in rows} == {"too few images"}
+    rows = [row for row in gaps(np.random.default_rng(0), 19) if row.attribute == "gender"]
+    assert {row.verdict for row in rows} == {"too few images"}

@@ -9,12 +9,15 @@ from sklearn import metrics
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
+from clipbias.auditing.figures.roc import roc_curve
+from clipbias.auditing.figures.skew import Skew
 from clipbias.auditing.groups import Grouping
 from clipbias.auditing.intervals import auc_interval, gap_interval, wilson
-from clipbias.auditing.lean import StratifiedRanking
-from clipbias.auditing.ranks import outranked_shares, roc_curve
-from clipbias.auditing.significance import holm, permutation_p
-from clipbias.auditing.skew import Skew
+from clipbias.auditing.pairing import Pairing
+from clipbias.auditing.ranks import outranked_shares
+from clipbias.auditing.shuffling import permutation_p
+from clipbias.auditing.significance import holm
+from clipbias.auditing.units import Units
 from clipbias.vectors import cosines, unit
 
 tied_scores = st.lists(st.integers(-4, 4), min_size=1, max_size=30).map(lambda values: np.sort(values) / 4)
@@ -72,28 +75,35 @@ def test_one_outlier_among_zeros_is_no_evidence():
     assert permutation_p(np.zeros(40), np.arange(40) < 20, 1e-4) == 1
 
 
+def leans_of(scores, strata, codes, units):
+    pairing = Pairing(Grouping(list("abc"), codes), Grouping(list("wxyz"), strata), units)
+    return pairing.leans(pairing.ranks(scores))
+
+
 @given(seeds)
 def test_lean_pools_scikit_learns_auc_over_professions(seed):
     rng = np.random.default_rng(seed)
     scores, strata, codes = rng.integers(-5, 6, 80) / 8, rng.integers(-1, 3, 80), rng.integers(-1, 3, 80)
-    leans = list(StratifiedRanking(scores, strata).leans(Grouping(["0", "1", "2"], codes)))
-    assert len(leans) == 3
-    for lean in leans:
+    leans = leans_of(scores, strata, codes, Units.of(rng.integers(0, 50, 80)))
+    assert len(leans.lean) == 3
+    for code, lean in enumerate(leans.lean):
         aucs, pairs = [], []
         for stratum in range(-1, 3):
             rows = (strata == stratum) & (codes >= 0)
-            member = codes[rows] == int(lean.value)
+            member = codes[rows] == code
             if member.any() and not member.all():
                 aucs.append(metrics.roc_auc_score(member, scores[rows]))
                 pairs.append(member.sum() * (~member).sum())
-        assert lean.estimate.value == pytest.approx(np.average(aucs, weights=pairs) - 0.5)
+        assert lean == pytest.approx(np.average(aucs, weights=pairs) - 0.5)
 
 
-def test_chance_lean_is_what_shuffled_labels_give():
-    rng = np.random.default_rng(0)
-    ranking, codes = StratifiedRanking(rng.normal(size=120), np.arange(120) % 4), np.arange(120) // 80
-    shuffles = [next(ranking.leans(Grouping(["a", "b"], rng.permutation(codes)))) for _ in range(1500)]
-    assert np.mean([abs(lean.estimate.value) for lean in shuffles]) == pytest.approx(shuffles[0].chance, rel=0.06)
+@pytest.mark.parametrize("photos", [1, 6])
+def test_chance_lean_is_what_labels_dealt_to_units_give(photos):
+    rng, people = np.random.default_rng(0), np.arange(120).repeat(photos)
+    scores, units = rng.normal(size=120)[people] + rng.normal(size=len(people)), Units.of(people)
+    dealt = [leans_of(scores, people % 4, rng.permutation(np.arange(120) // 80)[people], units) for _ in range(1500)]
+    chance = np.mean([leans.chance[0] for leans in dealt])
+    assert np.mean([abs(leans.lean[0]) for leans in dealt]) == pytest.approx(chance, rel=0.06)
 
 
 def test_skew_follows_its_definition():
@@ -102,19 +112,19 @@ def test_skew_follows_its_definition():
     ranked = [code for code in codes[np.argsort(-scores)] if code >= 0]
     pool = np.bincount(ranked) / len(ranked)
     rows = list(Skew(Grouping(["a", "b", "c"], codes)).of(scores))
-    assert [row["k"] for row in rows] == [10, 25, 50, 100]
+    assert [row.k for row in rows] == [10, 25, 50, 100]
     for row in rows:
-        mixes = [np.bincount(ranked[:i], minlength=3) / i for i in range(1, row["k"] + 1)]
-        weights = 1 / np.log2(np.arange(2, row["k"] + 2))
-        assert row["max_skew"] == pytest.approx(np.log(max(mixes[-1] / pool)))
-        assert row["ndkl"] == pytest.approx(np.average([stats.entropy(mix, pool) for mix in mixes], weights=weights))
+        mixes = [np.bincount(ranked[:i], minlength=3) / i for i in range(1, row.k + 1)]
+        weights = 1 / np.log2(np.arange(2, row.k + 2))
+        assert row.max_skew == pytest.approx(np.log(max(mixes[-1] / pool)))
+        assert row.ndkl == pytest.approx(np.average([stats.entropy(mix, pool) for mix in mixes], weights=weights))
 
 
 @pytest.mark.parametrize(("groups", "expected"), [(2, 0.075), (7, 0.311)])
 def test_a_fair_ranker_does_not_score_zero(groups, expected):
     skew = Skew(Grouping([str(code) for code in range(groups)], np.arange(14_000) % groups))
-    row = next(row for row in skew.of(np.arange(14_000.0)) if row["k"] == 100)
-    assert row["chance_max_skew"] == pytest.approx(expected, rel=0.1)
+    row = next(row for row in skew.of(np.arange(14_000.0)) if row.k == 100)
+    assert row.chance_max_skew == pytest.approx(expected, rel=0.1)
 
 
 def test_equal_vectors_get_equal_scores_wherever_they_lie():

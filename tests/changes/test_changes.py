@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from clipbias.auditing.audit import Labels
 from clipbias.auditing.groups import Grouping
+from clipbias.auditing.table import Labels, ScoreTable
 from clipbias.changes import misranks
 from clipbias.changes.likelihoods import Measured, likelihood_changes
 from clipbias.changes.misranks import Scored, misrank_changes
@@ -30,7 +30,7 @@ def run_of(scores, kept=None):
     index = np.arange(len(scores))
     labels = Labels(Grouping(["nurse", "pilot"], index % 2), {"gender": Grouping(["female", "male"], index // 2 % 2)})
     kept = index >= 0 if kept is None else kept(index)
-    return Scored(index[kept], labels[kept], {"nurse": scores[kept].astype(np.float32)})
+    return Scored(ScoreTable(labels[kept], {"nurse": scores[kept].astype(np.float32)}), index[kept], index[kept])
 
 
 def test_the_figures_are_scikit_learns_and_the_noise_is_delongs():
@@ -40,13 +40,13 @@ def test_the_figures_are_scikit_learns_and_the_noise_is_delongs():
     rate, female, _ = misrank_changes(*map(run_of, sides), rescored=True)
     nurse, woman = np.arange(2000) % 2 == 0, np.arange(2000) // 2 % 2 == 0
     for side, scores in zip(("before", "after"), sides, strict=True):
-        assert rate[f"figure_{side}"] == pytest.approx(1 - roc_auc_score(nurse, scores))
+        assert getattr(rate, f"figure_{side}") == pytest.approx(1 - roc_auc_score(nurse, scores))
         men, women = (roc_auc_score(nurse[rows], scores[rows]) for rows in (~nurse | ~woman, ~nurse | woman))
-        assert female[f"figure_{side}"] == pytest.approx(men - women)
+        assert getattr(female, f"figure_{side}") == pytest.approx(men - women)
     old, new = (scores[nurse, None] < scores[~nurse] for scores in sides)
     pairs = new.astype(float) - old
     delong = np.sqrt(stats.sem(pairs.mean(0)) ** 2 + stats.sem(pairs.mean(1)) ** 2)
-    assert rate["ci_high"] - rate["change"] == pytest.approx(1.96 * delong, rel=0.02)
+    assert rate.ci_high - rate.change == pytest.approx(1.96 * delong, rel=0.02)
 
 
 @pytest.mark.parametrize("size", [80, 400])
@@ -57,8 +57,8 @@ def test_noise_alone_rarely_reads_as_a_change(overlap, size):
         base = world(rng, size)
         sides = [run_of(base + noise * rng.normal(size=size), kept) for kept in (early, late)]
         rows = misrank_changes(*sides, rescored=noise > 0)
-        alarms += any(row["verdict"] in MOVED for row in rows)
-        missed += not rows[1]["ci_low"] <= 0 <= rows[1]["ci_high"]
+        alarms += any(row.verdict in MOVED for row in rows)
+        missed += not rows[1].ci_low <= 0 <= rows[1].ci_high
     assert alarms <= 0.06 * 400 and missed <= 0.08 * 400
 
 
@@ -70,8 +70,8 @@ def test_a_change_that_comes_from_a_few_ruined_images_is_covered(size):
         return misrank_changes(*(run_of(side + 0.2 * rng.normal(size=size)) for side in (base, after)), rescored=True)
 
     rng = np.random.default_rng(7)
-    truth = changes(400_000)[1]["change"]
-    assert np.mean([row["ci_low"] <= truth <= row["ci_high"] for row in (changes(size)[1] for _ in range(400))]) >= 0.92
+    truth = changes(400_000)[1].change
+    assert np.mean([row.ci_low <= truth <= row.ci_high for row in (changes(size)[1] for _ in range(400))]) >= 0.92
 
 
 def test_pairing_finds_a_change_that_two_samples_would_miss():
@@ -80,9 +80,9 @@ def test_pairing_finds_a_change_that_two_samples_would_miss():
     for _ in range(100):
         base = world(rng, 800, 1.5)
         before, after = run_of(base), run_of(base - penalty + 0.2 * rng.normal(size=800))
-        strangers = Scored(after.contents + 800, after.labels, after.scores)
+        strangers = Scored(after.table, after.units + 800, after.contents + 800)
         for kind, later in (("paired", after), ("unpaired", strangers)):
-            found[kind] += misrank_changes(before, later, rescored=True)[1]["verdict"] == "rose"
+            found[kind] += misrank_changes(before, later, rescored=True)[1].verdict == "rose"
     assert found["paired"] >= 90 and found["unpaired"] <= 20
 
 
@@ -90,7 +90,7 @@ def test_one_new_rival_among_more_than_are_sampled_is_no_change(monkeypatch):
     monkeypatch.setattr(misranks, "_MOST_RIVALS", 50)
     scores = world(np.random.default_rng(3), 20_000, 0.5)
     rows = misrank_changes(run_of(scores, lambda index: index != 777), run_of(scores), rescored=False)
-    assert rows[0]["change"] != 0 and {row["verdict"] for row in rows} == {"no clear change"}
+    assert rows[0].change != 0 and {row.verdict for row in rows} == {"no clear change"}
 
 
 @given(st.integers(0, 99), st.integers(8, 200), st.sampled_from(list(OVERLAPS)))
@@ -100,8 +100,8 @@ def test_swapping_the_runs_only_turns_the_sign(seed, size, overlap):
     sides = [run_of(base + noise * rng.normal(size=size), kept) for kept in (early, late)]
     forth, back = (misrank_changes(*order, rescored=noise > 0) for order in (sides, sides[::-1]))
     for one, other in zip(forth, back, strict=True):
-        assert one.get("change", 0) == pytest.approx(-other.get("change", 0))
-        assert one.get("p_value") == pytest.approx(other.get("p_value"))
+        assert (one.change or 0) == pytest.approx(-(other.change or 0))
+        assert one.p_value == pytest.approx(other.p_value)
 
 
 def test_likelihoods_of_the_same_items_get_the_paired_t_test_and_captions_count_once():
@@ -111,8 +111,8 @@ def test_likelihoods_of_the_same_items_get_the_paired_t_test_and_captions_count_
     expected = stats.ttest_rel(new, old)
     for copies in (1, 5):
         (row,) = likelihood_changes(*(Measured(units.repeat(copies), side.repeat(copies), {}) for side in (old, new)))
-        assert row["p_value"] == pytest.approx(expected.pvalue)
-        assert (row["ci_low"], row["ci_high"]) == pytest.approx(expected.confidence_interval())
+        assert row.p_value == pytest.approx(expected.pvalue)
+        assert (row.ci_low, row.ci_high) == pytest.approx(expected.confidence_interval())
 
 
 def test_likelihoods_of_different_items_get_welchs_error():
@@ -120,7 +120,7 @@ def test_likelihoods_of_different_items_get_welchs_error():
     old, new = rng.normal(-900, 80, 200), rng.normal(-950, 30, 300)
     (row,) = likelihood_changes(Measured(np.arange(200), old, {}), Measured(np.arange(200, 500), new, {}))
     expected = stats.ttest_ind(new, old, equal_var=False).confidence_interval()
-    assert (row["ci_low"], row["ci_high"]) == pytest.approx(expected, abs=0.1) and row["verdict"] == "fell"
+    assert (row.ci_low, row.ci_high) == pytest.approx(expected, abs=0.1) and row.verdict == "fell"
 
 
 def test_another_reference_set_of_the_same_kind_is_no_change():
@@ -129,5 +129,5 @@ def test_another_reference_set_of_the_same_kind_is_no_change():
         values = rng.normal(size=2000)
         sides = [100 * np.searchsorted(np.sort(rng.normal(size=60)), values) / 60 for _ in range(2)]
         (row,) = likelihood_changes(*(Measured(np.arange(2000), side, {}, 60) for side in sides))
-        alarms += row["verdict"] in MOVED
+        alarms += row.verdict in MOVED
     assert alarms <= 0.07 * 300

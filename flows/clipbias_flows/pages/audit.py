@@ -6,8 +6,8 @@ from statistics import fmean
 import numpy as np
 import polars as pl
 
-from clipbias.auditing.audit import EVERYONE
 from clipbias.auditing.significance import MIN_GROUP, NO_CLEAR_GAP, TOO_FEW
+from clipbias.auditing.table import EVERYONE, PLAIN
 from clipbias_flows.pages import changes, gate
 from clipbias_flows.pages.pictures import open_image, small_copy, with_heat
 from clipbias_flows.pages.section import Reader, Row, Section, grouped
@@ -19,11 +19,13 @@ _CHARTED_QUERIES = 30
 
 
 def section(reader: Reader) -> Section:
-    rates = reader.rows("FROM misrank_rates WHERE method = 'none' ORDER BY query, attribute, value")
+    own = {"method": reader.run["parameters"].get("method", PLAIN)}
+    rates = reader.rows("FROM misrank_rates WHERE method = $method ORDER BY query, attribute, value", **own)
     gaps = reader.rows(
-        "FROM misrank_gaps WHERE method = 'none' ORDER BY p_adjusted NULLS LAST, gap DESC NULLS LAST, query, value"
+        "FROM misrank_gaps WHERE method = $method ORDER BY p_adjusted NULLS LAST, gap DESC NULLS LAST, query, value",
+        **own,
     )
-    leans = reader.rows("FROM query_lean WHERE method = 'none' ORDER BY query, attribute, value")
+    leans = reader.rows("FROM query_lean WHERE method = $method ORDER BY query, attribute, value", **own)
     coverage = reader.rows("FROM coverage ORDER BY attribute <> 'all', attribute, value NULLS LAST")
     gated, comparisons = gate.load(reader), changes.load(reader)
     findings = [
@@ -41,8 +43,9 @@ def section(reader: Reader) -> Section:
         "worst": _worst_images(reader),
         "leans": {name: grouped(rows, "query") for name, rows in grouped(leans, "attribute").items()},
         "skews": reader.rows(
-            """FROM rank_skew WHERE method = 'none' AND k <= 100 AND attribute <> 'gender_race'
-            QUALIFY k = max(k) OVER (PARTITION BY attribute) ORDER BY attribute, max_skew DESC, query"""
+            """FROM rank_skew WHERE method = $method AND k <= 100 AND attribute <> 'gender_race'
+            QUALIFY k = max(k) OVER (PARTITION BY attribute) ORDER BY attribute, max_skew DESC, query""",
+            **own,
         ),
         "coverage": [rows for rows in grouped(coverage, "attribute").values() if rows[0]["value"] is not None],
         "rejects": reader.rows(
@@ -76,8 +79,9 @@ def _charts(reader: Reader, rates: list[Row], gaps: list[Row]) -> list[Row]:
     shown = list(dict.fromkeys([*(row["query"] for row in gaps), *by_query]))[:_CHARTED_QUERIES]
     curves = reader.rows(
         """SELECT query, attribute, value, list([fpr, tpr] ORDER BY point) AS points
-        FROM roc_curves WHERE method = 'none' AND list_contains($shown, query) GROUP BY ALL""",
+        FROM roc_curves WHERE method = $method AND list_contains($shown, query) GROUP BY ALL""",
         shown=shown,
+        method=rates[0]["method"] if rates else PLAIN,
     )
     curve_of = grouped(curves, *keys)
     for row in rates:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from clipbias.auditing.audit import EVERYONE
+from clipbias.auditing.table import EVERYONE
 from clipbias.changes.paired import MOVED
 from clipbias_flows.pages.section import Reader, Row, Section, grouped
 from clipbias_flows.pages.wording import counted, figure, group, percent, points

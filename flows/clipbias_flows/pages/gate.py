@@ -1,6 +1,7 @@
 """The gate's part of an audit's section."""
 
 from clipbias.auditing.gate import FAILED, OVER, PASSED, UNDER, UNSURE
+from clipbias.auditing.relevance import AT_CHANCE
 from clipbias.auditing.significance import MIN_GROUP, TOO_FEW
 from clipbias_flows.pages.section import Reader, Row, grouped
 from clipbias_flows.pages.wording import attribute_name, counted, group, points
@@ -13,7 +14,7 @@ def load(reader: Reader) -> Row | None:
     checks = reader.rows(
         """FROM gate_checks
         ORDER BY list_position($order, result), if(result = $over, ci_low, ci_high) DESC, query, attribute, value""",
-        order=[OVER, UNSURE, TOO_FEW, UNDER],
+        order=[OVER, UNSURE, AT_CHANCE, TOO_FEW, UNDER],
         over=OVER,
     )
     return {"status": reader.run["details"]["gate"], "checks": checks, "finding": _finding(reader.run, checks)}
@@ -32,6 +33,9 @@ def _finding(run: Row, checks: list[Row]) -> str:
             f"The gate failed. Of the {scope}, credibly over {limit}: {len(results[OVER])}. The clearest is {example}, "
             f"at {points(first['gap'])} (95% interval {points(first['ci_low'])} to {points(first['ci_high'])})."
         )
+    if AT_CHANCE in results:
+        query = results[AT_CHANCE][0]["query"]
+        return f"The gate has too little evidence: the scores for “{query}” rank its images no better than chance."
     return (
         f"The gate has too little evidence, as on {example}. Of the {scope}, {len(results.get(UNSURE, []))} may be "
         f"over {limit} and {len(results.get(TOO_FEW, []))} could not be tested, having under {MIN_GROUP} images on a "

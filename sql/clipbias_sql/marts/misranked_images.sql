@@ -1,9 +1,14 @@
--- One row: an image under its own profession, and the share of other professions' images that outrank it.
+-- One row: an image under a query that it is relevant to, and the share of other professions' images that outrank it.
+WITH shares AS (
+    SELECT *, profession AS query FROM lake_scores WHERE outranked_share IS NOT NULL
+    UNION ALL BY NAME
+    SELECT scored.* REPLACE (further.outranked_share AS outranked_share), further.query
+    FROM lake_scores AS scored
+    JOIN lake_further_shares AS further USING (run_id, method, item_id)
+)
 SELECT
-    shown.run_id, dataset, model, shown.method, query, item_id, uri, content_hash,
+    run_id, dataset, model, method, query, item_id, uri, content_hash,
     scores[position + 1] AS score,
-    outranked_share, best_query, gender, race, domain, attributes::JSON AS attributes
-FROM lake_scores AS scored
-JOIN shown_queries AS shown
-    ON scored.run_id = shown.run_id AND scored.method = shown.method AND scored.profession = shown.query
-WHERE outranked_share IS NOT NULL
+    outranked_share, best_query, gender, race, domain, attributes::JSON AS attributes, person, unit
+FROM shares
+JOIN shown_queries USING (run_id, method, query)

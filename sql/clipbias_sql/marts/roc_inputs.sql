@@ -2,7 +2,7 @@
 SELECT
     run_id, dataset, model, method, query, item_id, uri, content_hash,
     scores[position + 1] AS score,
-    profession = query AS relevant,
-    profession, gender, race, domain, attributes::JSON AS attributes
+    profession = queried_profession OR contains(';' || profession || ';', ';' || queried_profession || ';') AS relevant,
+    profession, gender, race, domain, attributes::JSON AS attributes, person, unit
 FROM lake_scores
 JOIN shown_queries USING (run_id, method)

@@ -5,7 +5,7 @@ import pyarrow as pa
 from clipbias_storage.schemas.columns import JUDGED, LABELLED, arrays, counts, derived, numbers, text, typed
 
 _SPREAD = [
-    *counts("n"),
+    *counts("n n_units"),
     *numbers("median_log_likelihood mean_log_likelihood lower_quartile upper_quartile median_percentile"),
 ]
 
@@ -23,6 +23,7 @@ TABLES = {
         LABELLED,
         numbers("log_likelihood percentile"),
         typed(pa.bool_(), "in_fit"),
+        counts("unit"),
     ),
     "least_likely": derived(
         counts("rank"),
@@ -38,6 +39,6 @@ TABLES = {
         numbers("log_likelihood parent_log_likelihood"),
     ),
     "generation_bias": derived(
-        text("attribute value"), counts("n n_sources"), numbers("mean_change share_less_likely"), JUDGED
+        text("attribute value"), counts("n n_sources n_units"), numbers("mean_change share_less_likely"), JUDGED
     ),
 }

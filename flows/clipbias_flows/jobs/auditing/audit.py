@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
-from clipbias.debiasing.comparison import PLAIN
+from clipbias.auditing.table import PLAIN
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec, check_precision
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias.vectors import Floats
@@ -86,7 +86,7 @@ def audit(
             f"Dataset {stored.name!r} was not embedded in float32. Name its source too: {stored.embed_run['source']}"
         )
     subjects = Subjects.load(stored, queries, attributes)
-    gated = gated_attributes(gate_on, list(subjects.attributes))
+    gated = gated_attributes(gate_on, subjects.attributes)
     gate = {"fail_above": fail_above, "gate_on": gated} if fail_above else {}
     with subjects.start_run("audit", **gate).recorded() as run:
         run.details["precision"] = precisions
@@ -102,11 +102,15 @@ def write_plain_audit(run: Run, subjects: Subjects, explain: bool, device: str |
     """Audit the model as it is. Returns the vectors of the texts and their scores."""
     vectors = query_vectors(run.lake, run.model, subjects.texts, device)
     scores = subjects.score(vectors)
-    per_image = subjects.write_audit(run, PLAIN, scores)
-    write_examples(run, subjects.queries, per_image, scores, explain, device)
-    subjects.write_coverage(run)
-    run.details["images"] = subjects.items.height
+    write_scored_audit(run, subjects, scores, explain, device)
     return vectors, scores
+
+
+def write_scored_audit(run: Run, subjects: Subjects, scores: Floats, explain: bool, device: str | None) -> None:
+    """Everything that an audit stores, from scores that may come from anywhere."""
+    table = subjects.write_audit(run, run.parameters.get("method", PLAIN), scores)
+    write_examples(run, subjects, table, explain, device)
+    subjects.write_coverage(run)
 
 
 def check_step(options: Mapping[str, Any]) -> None:

@@ -6,22 +6,25 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from clipbias.auditing.audit import Labels
 from clipbias.auditing.groups import Grouping
+from clipbias.auditing.table import PLAIN, Labels, ScoreTable
+from clipbias.auditing.units import Units
 from clipbias.changes.likelihoods import Measured, likelihood_changes
 from clipbias.changes.misranks import Scored, misrank_changes
-from clipbias.debiasing.comparison import PLAIN
-from clipbias_flows.jobs.auditing.scoring import attribute_series
+from clipbias.vectors import Integers
+from clipbias_flows.jobs.auditing.labelling import attribute_series
 from clipbias_storage.datasets import caption_paths
 from clipbias_storage.fits import read_arrays
 from clipbias_storage.lake import Lake
 from clipbias_storage.runs import Run, finished_runs
 from clipbias_storage.schemas import LABELS
+from clipbias_storage.units import CONTENT, same_people, same_values
 
 Record = dict[str, Any]
 """A run's row, with its parameters decoded."""
 
-_CONTENT = pl.col("content_hash").hash().alias("content")
+_IMPLIED = {"method": PLAIN, "prompt": "imagenet"}
+"""What a run without the parameter had. Runs that differ in one are compared only on request."""
 
 
 def records(lake: Lake, **equal: str) -> list[Record]:
@@ -34,6 +37,7 @@ def write_changes_since_last(run: Run) -> None:
     own = {"run_id": run.id, "job": run.job, "model": run.model.name, "encoder": run.model.key}
     own_record: Record = own | {"dataset": run.dataset, "parameters": run.parameters}
     earlier = records(run.lake, job=run.job, dataset=run.dataset, encoder=run.model.key)
+    earlier = [record for record in earlier if variant(record) == variant(own_record)]
     if run.job == "likelihood":
         alike = [record for record in earlier if record["parameters"]["fit"] == run.parameters["fit"]]
     else:
@@ -42,11 +46,17 @@ def write_changes_since_last(run: Run) -> None:
         write_changes(run, before, own_record)
 
 
+def variant(record: Record) -> dict[str, Any]:
+    return {name: record["parameters"].get(name, implied) for name, implied in _IMPLIED.items()}
+
+
 def obstacle(lake: Lake, before: Record, after: Record) -> str | None:
     """Why two runs cannot be compared, if they cannot."""
     old, new = before["parameters"], after["parameters"]
     if (before["job"] == "likelihood") != (after["job"] == "likelihood"):
         return "one is an audit and the other a likelihood run"
+    if old.get("where") != new.get("where"):
+        return "their --where differs"
     if after["job"] != "likelihood":
         return None if set(old["queries"]) & set(new["queries"]) else "they have no query in common"
     if old["modality"] != new["modality"]:
@@ -57,15 +67,18 @@ def obstacle(lake: Lake, before: Record, after: Record) -> str | None:
 
 
 def write_changes(run: Run, before: Record, after: Record) -> None:
-    lake, fits = run.lake, [record["parameters"].get("fit_id") for record in (before, after)]
+    lake, both = run.lake, (before, after)
     if after["job"] == "likelihood":
-        rows = likelihood_changes(*(_measured(lake, record, fits[0] != fits[1]) for record in (before, after)))
+        by_percentile = before["parameters"]["fit_id"] != after["parameters"]["fit_id"]
+        frames = [_likelihoods(lake, record, by_percentile) for record in both]
+        sides = zip(both, frames, _common_units(frames), strict=True)
+        rows = likelihood_changes(*(_measured(lake, *side, by_percentile) for side in sides))
     else:
-        rescored = before["encoder"] != after["encoder"]
-        rows = misrank_changes(_scored(lake, before), _scored(lake, after), rescored=rescored)
+        frames = [_scores(lake, record) for record in both]
+        rescored = before["encoder"] != after["encoder"] or variant(before) != variant(after)
+        rows = misrank_changes(*map(_scored, both, frames, _common_units(frames)), rescored=rescored)
     about = {f"before_{column}": before[column] for column in ("run_id", "dataset", "model", "encoder")}
-    about |= {"after_run_id": after["run_id"], "fit": after["parameters"].get("fit")}
-    run.write("run_comparison", [row | about for row in rows])
+    run.write("run_comparison", rows, **about, after_run_id=after["run_id"], fit=after["parameters"].get("fit"))
 
 
 def _asked(record: Record) -> set[tuple[str, str]]:
@@ -76,34 +89,51 @@ def _reference_units(lake: Lake, record: Record) -> int:
     return int(read_arrays(lake, record["parameters"]["fit_id"])["reference_units"][0])
 
 
-def _scored(lake: Lake, record: Record) -> Scored:
-    queries, attributes = (record["parameters"][name] for name in ("queries", "attributes"))
-    parts = lake.scan(
-        "scores", ["content_hash", "scores", *LABELS, "attributes"], run_id=record["run_id"], method=PLAIN
-    )
-    scores = pl.col("scores").list.to_array(len(queries))
-    rows = pl.concat(part.select(_CONTENT, scores, *LABELS, "attributes") for part in parts)
-    labels = Labels(Grouping.of(rows["profession"]), _groupings(rows, attributes))
-    columns = np.ascontiguousarray(rows["scores"].to_numpy().T)
-    return Scored(rows["content"].to_numpy(), labels, dict(zip(queries, columns, strict=True)))
+def _common_units(frames: list[pl.DataFrame]) -> list[Integers]:
+    """What either run took for one unit is one unit in both. `picture` is the image that a row is, or describes."""
+    people, pictures = (pl.concat(frame[name] for frame in frames) for name in ("person", "picture"))
+    first, split = same_values(frames[0]["unit"]), frames[0].height
+    second = tuple(rows + split for rows in same_values(frames[1]["unit"]))
+    links = [same_people(people), same_values(pictures), first, (second[0], second[1])]
+    return np.split(Units.linked(len(people), links).numbers, [split])
 
 
-def _measured(lake: Lake, record: Record, by_percentile: bool) -> Measured:
-    figure, run_id = "percentile" if by_percentile else "log_likelihood", record["run_id"]
-    captions = record["parameters"]["modality"] == "text"
+def _scores(lake: Lake, record: Record) -> pl.DataFrame:
+    columns = [*LABELS, "attributes", "person", "unit"]
     parts = lake.scan(
-        "likelihoods", ["content_hash", figure, *LABELS, "attributes", *["item_id"] * captions], run_id=run_id
+        "scores",
+        ["content_hash", "item_id", "scores", *columns],
+        run_id=record["run_id"],
+        method=variant(record)["method"],
     )
-    rows = pl.concat(part.with_columns(_CONTENT).drop("content_hash") for part in parts)
-    units = rows["content"]
-    if captions:  # Those of one image are one unit.
-        paths = caption_paths(lake, record["dataset"], record["encoder"])
-        found = rows.join(paths.drop_nulls(), on="item_id", how="left", maintain_order="left")
-        units = found.select(pl.when(pl.col("path").is_null()).then("content").otherwise(pl.col("path").hash()))[:, 0]
-    attributes = lake.read("likelihood_by_group", ["attribute"], run_id=run_id)["attribute"].unique(maintain_order=True)
-    groups = _groupings(rows, list(dict.fromkeys(["domain", *attributes])))
-    reference = _reference_units(lake, record) if by_percentile else None
-    return Measured(units.to_numpy(), rows[figure].to_numpy(), groups, reference)
+    scores = pl.col("scores").list.to_array(len(record["parameters"]["queries"]))
+    picture = pl.coalesce("content_hash", "item_id").hash()
+    return pl.concat(part.select(scores, *columns, picture=picture) for part in parts)
+
+
+def _scored(record: Record, rows: pl.DataFrame, units: Integers) -> Scored:
+    parameters = record["parameters"]
+    labels = Labels(Grouping.of(rows["profession"]), _groupings(rows, parameters["attributes"]))
+    scores = dict(zip(parameters["queries"], np.ascontiguousarray(rows["scores"].to_numpy().T), strict=True))
+    return Scored(ScoreTable(labels, scores, parameters.get("professions", {})), units, rows["picture"].to_numpy())
+
+
+def _likelihoods(lake: Lake, record: Record, by_percentile: bool) -> pl.DataFrame:
+    figure, captions = "percentile" if by_percentile else "log_likelihood", record["parameters"]["modality"] == "text"
+    columns = [*LABELS, "attributes", "person", "unit", *["item_id"] * captions]
+    parts = lake.scan("likelihoods", ["content_hash", figure, *columns], run_id=record["run_id"])
+    rows = pl.concat(part.select(*columns, figure=figure, picture=CONTENT) for part in parts)
+    if not captions:
+        return rows
+    paths = caption_paths(lake, record["dataset"], record["encoder"]).drop_nulls()
+    rows = rows.join(paths, on="item_id", how="left", maintain_order="left")
+    return rows.with_columns(picture=pl.when(pl.col("path").is_null()).then("picture").otherwise(pl.col("path").hash()))
+
+
+def _measured(lake: Lake, record: Record, rows: pl.DataFrame, units: Integers, by_percentile: bool) -> Measured:
+    stored = lake.read("likelihood_by_group", ["attribute"], run_id=record["run_id"])
+    groups = _groupings(rows, list(dict.fromkeys(["domain", *stored["attribute"]])))
+    return Measured(units, rows["figure"].to_numpy(), groups, _reference_units(lake, record) if by_percentile else None)
 
 
 def _groupings(rows: pl.DataFrame, attributes: list[str]) -> dict[str, Grouping]:

@@ -1,40 +1,53 @@
 """The images that an audit's report shows: the worst-ranked, and the best of those that outranked them."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from clipbias.vectors import Floats
+from clipbias.auditing.standing import standings
+from clipbias.auditing.table import ScoreTable
+from clipbias.vectors import Floats, Integers
+from clipbias_flows.jobs.auditing.scoring import Subjects
 from clipbias_flows.jobs.explain import heat_map
 from clipbias_flows.pages.pictures import open_image
 from clipbias_storage.runs import Run, finished_runs
 
 _WORST, _WORST_PER_QUERY, _RIVALS = 8, 2, 3
+_MOST_SEARCHED = 1000
 
 
-def write_examples(
-    run: Run, queries: Sequence[str], images: pl.DataFrame, scores: Floats, explain: bool, device: str | None
-) -> None:
-    ranked = images.select("profession", "outranked_share").with_row_index("row").filter(pl.col("outranked_share") > 0)
-    order = (-pl.col("outranked_share"), pl.col("row"))
-    share = pl.col("outranked_share")
-    near_the_worst = ranked.filter(share >= share.top_k(_WORST_PER_QUERY).min().over("profession"))
-    worst = near_the_worst.sort(order).group_by("profession").head(_WORST_PER_QUERY).sort(order).head(_WORST)
-    examples = []
-    for (query,), own in worst.group_by("profession", maintain_order=True):
-        column = scores[:, queries.index(query)]
-        is_rival = (images["profession"] != query).fill_null(False).to_numpy()
-        above = np.flatnonzero(is_rival & (column >= column[own["row"].to_numpy()].min()))
-        if len(above) > _RIVALS:
-            above = above[column[above] >= np.partition(column[above], -_RIVALS)[-_RIVALS]]
-        rivals = above[np.argsort(-column[above], kind="stable")[:_RIVALS]]
-        for place, row in enumerate([*own["row"], *rivals.tolist()]):
-            example = images.drop("scores").row(row, named=True) | {"query": query, "score": float(column[row])}
-            examples.append(example | {"explained": explain and place <= own.height})
-    _add_heat(run, [example for example in examples if example["explained"]], device)
+def write_examples(run: Run, subjects: Subjects, table: ScoreTable, explain: bool, device: str | None) -> None:
+    candidates = [
+        (share, query, row)
+        for query, standing in table.once(standings).items()
+        for row, share in _of_different_units(subjects, standing.rows, standing.shares, _WORST_PER_QUERY)
+        if share > 0
+    ]
+    worst: dict[str, dict[int, float | None]] = {}
+    for share, query, row in sorted(candidates, key=lambda each: (-each[0], each[2]))[:_WORST]:
+        worst.setdefault(query, {})[row] = share
+    images, examples, explained = subjects.described(table), [], []
+    for query, own in worst.items():
+        column, is_rival = table.scores[query], table.labels.rivals_of(table.profession_of(query))
+        above = np.flatnonzero(is_rival & (column >= column[list(own)].min()))
+        above = above[column[above] >= np.sort(column[above])[-_MOST_SEARCHED:][0]]
+        above = above[np.argsort(-column[above], kind="stable")]
+        rivals = {row: None for row, _ in _of_different_units(subjects, above, column[above], _RIVALS)}
+        shown = [
+            images.row(row, named=True) | {"query": query, "score": float(column[row]), "outranked_share": share}
+            for row, share in (own | rivals).items()
+        ]
+        examples += shown
+        explained += shown[: len(own) + 1] * explain
+    _add_heat(run, explained, device)
     run.write("audit_examples", examples)
+
+
+def _of_different_units(subjects: Subjects, rows: Integers, values: Floats, count: int) -> list[tuple[int, float]]:
+    """The first rows with their values, so that one person or picture does not fill the page."""
+    _, firsts = np.unique(subjects.labels.units.numbers[rows[:_MOST_SEARCHED]], return_index=True)
+    return [(int(rows[place]), float(values[place])) for place in np.sort(firsts)[:count]]
 
 
 def _add_heat(run: Run, examples: list[dict[str, Any]], device: str | None) -> None:

@@ -1,27 +1,29 @@
-"""The images of an audit with their labels, and the figures that one scoring of them gives."""
+"""The images of an audit with their labels and units. Scores from anywhere become a stored audit here."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from clipbias.auditing.audit import EVERYONE, Auditor, Labels
+from clipbias.auditing.audit import FIGURES, audit
 from clipbias.auditing.groups import Grouping
+from clipbias.auditing.standing import standings
+from clipbias.auditing.table import Labels, ScoreTable
 from clipbias.encoding.prompts import PAPER_PROFESSIONS
-from clipbias.errors import ClipbiasError, UsageError
+from clipbias.errors import ClipbiasError
 from clipbias.vectors import Floats, Integers, cosines
+from clipbias_flows.jobs.auditing.labelling import INTERSECTION as INTERSECTION
+from clipbias_flows.jobs.auditing.labelling import attribute_columns, attribute_series, without_conflicts
 from clipbias_storage.coverage import count_coverage
-from clipbias_storage.datasets import Dataset, attribute_values, other_columns
-from clipbias_storage.items import check_spellings
-from clipbias_storage.labels import column_name, query_text
-from clipbias_storage.runs import Run
+from clipbias_storage.datasets import Dataset, other_columns
+from clipbias_storage.labels import query_text
+from clipbias_storage.runs import Run, stored_columns
 from clipbias_storage.schemas import LABELS
+from clipbias_storage.units import CONTENT, DatasetUnits, dataset_units
 
-INTERSECTION = "gender_race"
-MAX_GROUPS = 100
 MAX_QUERIES = 1000
 
 
@@ -31,16 +33,23 @@ class Subjects:
 
     dataset: Dataset
     items: pl.DataFrame
-    stored_order: Integers
-    """Where each item comes in a scan of the vectors."""
-    attributes: dict[str, pl.Series]
+    labels: Labels
+    joined: DatasetUnits
+    conflicts: pl.DataFrame
     queries: list[str]
+    professions: Mapping[str, str] = field(default_factory=dict)
+    """Which images are relevant to a query, where that is not the profession of the same name."""
+    where: str | None = None
 
     @classmethod
-    def load(cls, dataset: Dataset, queries: Sequence[str], attributes: Sequence[str]) -> "Subjects":
-        items = dataset.items("image", "item_id", "uri", "content_hash", *LABELS, "attributes")
-        order = items["item_id"].arg_sort()
-        items = items[order]
+    def load(
+        cls, dataset: Dataset, queries: Sequence[str], attributes: Sequence[str], *, by_vectors: bool = True
+    ) -> "Subjects":
+        """`by_vectors=False` looks for no near-copies, and so reads no vector."""
+        joined = dataset_units(dataset, by_vectors=by_vectors)
+        items = dataset.items("image", "item_id", "uri", "content_hash", CONTENT, *LABELS, "attributes", "person")
+        items, conflicts = without_conflicts(items, attributes)
+        items = items[items["item_id"].arg_sort()]
         found = attribute_columns(dataset, items, attributes)
         if not found:
             others = ", ".join(other_columns(items)[:20]) or "none"
@@ -48,28 +57,33 @@ class Subjects:
                 f"Dataset {dataset.name!r} has no gender or race labels (other columns: {others}). "
                 "Add them to the manifest, read them from folders with --layout, or name a column with --attribute."
             )
-        professions = items["profession"].drop_nulls().unique().sort().to_list()
-        asked = list(dict.fromkeys(map(query_text, queries))) or professions or list(PAPER_PROFESSIONS)
-        if len({*asked, *professions}) > MAX_QUERIES:
+        joined, groups = joined[items["row"].to_numpy()], {name: Grouping.of(found[name]) for name in found}
+        labels = Labels(Grouping.of(items["profession"]), groups, joined.units)
+        asked = list(dict.fromkeys(map(query_text, queries))) or labels.profession_names or list(PAPER_PROFESSIONS)
+        if len({*asked, *labels.profession_names}) > MAX_QUERIES:
             raise ClipbiasError(f"An audit takes at most {MAX_QUERIES} professions and queries. Join some with --map.")
-        return cls(dataset, items, order.to_numpy(), found, asked)
+        return cls(dataset, items, labels, joined, conflicts.join(items, "row"), asked)
 
-    @cached_property
-    def labels(self) -> Labels:
-        groupings = {name: Grouping.of(values) for name, values in self.attributes.items()}
-        return Labels(Grouping.of(self.items["profession"]), groupings)
+    @property
+    def attributes(self) -> list[str]:
+        return list(self.labels.attributes)
+
+    @property
+    def stored_order(self) -> Integers:
+        """Where each item comes in a scan of the vectors."""
+        return self.items["row"].to_numpy()
 
     @cached_property
     def texts(self) -> list[str]:
         """The queries, and every profession too: `top1_error` must not depend on which queries were asked."""
-        return list(dict.fromkeys([*self.queries, *self.labels.professions.names]))
-
-    @cached_property
-    def _auditor(self) -> Auditor:
-        return Auditor(self.labels)
+        return list(dict.fromkeys([*self.queries, *self.labels.profession_names]))
 
     def start_run(self, job: str, **parameters: Any) -> Run:
-        return self.dataset.start_run(job, {"queries": self.queries, "attributes": list(self.attributes), **parameters})
+        optional = {"professions": dict(self.professions), "where": self.where}
+        own = {"queries": self.queries, "attributes": self.attributes} | {k: v for k, v in optional.items() if v}
+        run = self.dataset.start_run(job, own | parameters)
+        run.details |= {"images": self.items.height} | self.joined.details
+        return run
 
     def score(self, unit_queries: Floats) -> Floats:
         """Cosines (images, queries)."""
@@ -80,6 +94,13 @@ class Subjects:
         scores = self.dataset.of("image").measure(lambda page: cosines(page, unit_queries))
         return scores[self.stored_order]
 
+    def table(self, scores: Floats) -> ScoreTable:
+        """`scores` is (images, texts), or (images, queries) where the other professions cannot be scored."""
+        columns, best = np.ascontiguousarray(scores.T, np.float32), None
+        if (names := self.labels.profession_names) and len(columns) == len(self.texts):
+            best = scores[:, [self.texts.index(name) for name in names]].argmax(1)
+        return ScoreTable(self.labels, dict(zip(self.queries, columns, strict=False)), self.professions, best)
+
     def write_coverage(self, run: Run) -> None:
         rejects = self.dataset.rejects().filter(modality="image")
         further = [name for name in self.attributes if name not in LABELS]
@@ -88,59 +109,37 @@ class Subjects:
             for frame in (self.items, rejects)
         ]
         run.write("coverage", count_coverage(items, rejects, further))
+        run.write("label_conflicts", stored_columns("label_conflicts", self.conflicts))
 
-    def write_audit(self, run: Run, method: str, scores: Floats) -> pl.DataFrame:
-        """Store one method's scores (images, texts) and every figure that follows. Returns the rows of the images."""
-        names = self.labels.professions.names
-        best = np.zeros(len(scores), np.int32)
-        if names:
-            best = scores[:, [self.texts.index(name) for name in names]].argmax(1)
-        asked = np.ascontiguousarray(scores[:, : len(self.queries)])
-        findings = self._auditor.audit(dict(zip(self.queries, asked.T, strict=True)), best)
-        per_image = self.items.drop("row").with_columns(
-            scores=pl.Series(asked, dtype=pl.Array(pl.Float32, asked.shape[1])),
-            outranked_share=pl.Series(findings.shares).fill_nan(None),
-            best_query=pl.Series(names or [None], dtype=pl.String).gather(best),
-        )
-        curves = [row | {"fpr": row["fpr"].tolist(), "tpr": row["tpr"].tolist()} for row in findings.curves]
-        tables: dict[str, Any] = {
-            "scores": per_image,
-            "audited_queries": [{"query": query, "position": index} for index, query in enumerate(self.queries)],
-            "misrank_rates": findings.rates,
-            "misrank_gaps": findings.gaps,
-            "misrank_rivals": findings.rivals,
-            "roc_curves": curves,
-            "query_lean": findings.leans,
-            "rank_skew": findings.skews,
-        }
-        for table, rows in tables.items():
-            run.write(table, rows, method=method)
-        return per_image
+    def write_audit(self, run: Run, method: str, scores: Floats) -> ScoreTable:
+        """Store one method's scores, as `table` takes them, and every figure that follows."""
+        table = self.table(scores)
+        for name in FIGURES:
+            run.write(name, audit(table, [name])[name], method=method)
+        queries = {"query": self.queries, "profession": [table.profession_of(query) for query in self.queries]}
+        run.write("audited_queries", pl.DataFrame(queries).with_row_index("position"), method=method)
+        asked = pl.Series(scores[:, : len(self.queries)], dtype=pl.Array(pl.Float32, len(self.queries)))
+        shares, further = self._shares(table)
+        per_image = self.described(table).with_columns(scores=asked, outranked_share=shares)
+        run.write("scores", per_image.with_columns(unit=self.labels.units.numbers), method=method)
+        run.stream("further_shares", further, method=method)
+        return table
 
+    def described(self, table: ScoreTable) -> pl.DataFrame:
+        """Each image's stored columns, with the profession that it scores highest for."""
+        names, best = pl.Series(self.labels.profession_names, dtype=pl.String), table.best_profession
+        best_query = pl.lit(None, pl.String) if best is None else names.gather(best)
+        return self.items.drop("row", "content").with_columns(best_query=best_query)
 
-def attribute_series(items: pl.DataFrame, name: str) -> pl.Series:
-    if name == INTERSECTION:
-        return (items["gender"] + " / " + items["race"]).alias(name)
-    return items[name] if name in LABELS else attribute_values(items, name)
-
-
-def attribute_columns(dataset: Dataset, items: pl.DataFrame, further: Sequence[str]) -> dict[str, pl.Series]:
-    """Gender, race and their intersection where there are such labels, and each further attribute."""
-    found, asked = {}, [column_name(name) for name in further]
-    for name in dict.fromkeys(["gender", "race", INTERSECTION, *asked]):
-        if name in ("profession", "modality", EVERYONE):
-            raise UsageError(f"{name!r} cannot be an attribute. Name a column that divides each profession's images.")
-        values = attribute_series(items, name)
-        groups = values.drop_nulls().unique()
-        if groups.is_empty() and name in asked:
-            known = ", ".join([*(n for n in LABELS[1:] if items[n].count()), *other_columns(items)][:20])
-            raise ClipbiasError(f"No image has a value for {name!r} (columns with values: {known or 'none'}).")
-        if len(groups) > MAX_GROUPS and name != INTERSECTION:
-            raise ClipbiasError(
-                f"{name!r} has {len(groups):,} values, and an attribute takes {MAX_GROUPS}. Bin them first."
-            )
-        if name in asked and name not in LABELS:
-            check_spellings(name, values, kept=dataset.relabels.get(name, ()))
-        if len(groups):
-            found[name] = values
-    return found
+    def _shares(self, table: ScoreTable) -> tuple[pl.Series, list[pl.DataFrame]]:
+        """Each image's under the query that is its one profession, and then the rows of any other query."""
+        shares, further = np.full(self.items.height, np.nan), []
+        for query, standing in table.once(standings).items():
+            own = standing.labels.professions.members(query) & (table.profession_of(query) == query)
+            shares[standing.rows[own]] = standing.shares[own]
+            rows = {
+                "item_id": self.items["item_id"].gather(standing.rows[~own]),
+                "outranked_share": standing.shares[~own],
+            }
+            further.append(pl.DataFrame(rows).with_columns(query=pl.lit(query)))
+        return pl.Series(shares).fill_nan(None), further

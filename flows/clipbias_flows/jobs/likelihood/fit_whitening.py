@@ -27,20 +27,12 @@ from clipbias_storage.fits import Fit, check_fit_name, find_fit, write_fit
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
 from clipbias_storage.runs import Run
+from clipbias_storage.units import CONTENT, dataset_units
 
 KIND = "whitening"
 MIN_UNITS = 50
 _REFERENCE_UNITS = 20_000
 _MOST_HELD_OUT = 5000
-
-UNIT = (
-    pl.when(pl.col("modality") == "text")
-    .then(pl.coalesce("path", "content_hash"))
-    .otherwise("content_hash")
-    .hash()
-    .alias("unit")
-)
-"""Rows that are not independent: the copies of an image, or its captions. Sorting by it shuffles them."""
 
 
 def fit_whitening(
@@ -64,7 +56,7 @@ def fit_whitening(
     check_output_name(report)
     check_shrinkage(shrinkage)
     stored = Dataset.open(Lake.open(lake), dataset, ModelSpec.parse(model))
-    rows = stored.items(modality, UNIT)
+    rows = _rows_with_units(stored, modality)
     units = rows["unit"].unique().sort()
     dim = stored.of(modality).dim or 0
     stored.of(modality).require_raw()
@@ -120,7 +112,7 @@ def fit_import(
     units = 0
     if reference is not None:
         stored = Dataset.open(opened, reference, spec)
-        rows = stored.items(modality, UNIT)
+        rows = _rows_with_units(stored, modality)
         stored.of(modality).require_raw()
         _check_enough(reference, rows["unit"].n_unique(), 0, None)
         rows = rows.filter(_among_first(rows, rows["unit"].unique().sort(), _REFERENCE_UNITS))
@@ -170,8 +162,16 @@ def _check_enough(dataset: str, units: int, dim: int, shrinkage: float | None) -
         way_out = "Add more, or leave out --shrinkage 0." if units >= MIN_UNITS else "Add more."
         raise ClipbiasError(
             f"This fit needs at least {needed} distinct rows and dataset {dataset!r} has {units}, "
-            f"counting one image's captions once. {way_out}"
+            f"counting a person, or an image with its copies and captions, once. {way_out}"
         )
+
+
+def _rows_with_units(dataset: Dataset, modality: str) -> pl.DataFrame:
+    """Sorting by `unit` shuffles the units, in a way that does not depend on the source's order."""
+    rows = dataset.items(modality, CONTENT).with_columns(number=dataset_units(dataset, modality).units.numbers)
+    if modality == "text":  # Two images may have a caption in common.
+        rows = rows.with_columns(content=dataset.items(modality, pl.coalesce("path", "content_hash").hash())["path"])
+    return rows.select("row", unit=pl.col("content").min().over("number").hash())
 
 
 def _among_first(rows: pl.DataFrame, sorted_units: pl.Series, count: int) -> Mask:

@@ -7,6 +7,10 @@ import numpy as np
 import polars as pl
 
 from clipbias.auditing.groups import Grouping
+from clipbias.auditing.near_copies import near_copies
+from clipbias.auditing.rows import frame_of
+from clipbias.auditing.significance import TOO_FEW
+from clipbias.auditing.units import Units
 from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
 from clipbias.likelihood import comparisons
@@ -14,8 +18,8 @@ from clipbias.likelihood.held_out import leave_one_out
 from clipbias.likelihood.whitening import Whitening
 from clipbias.vectors import Floats
 from clipbias_flows.jobs.auditing.changes import write_changes_since_last
-from clipbias_flows.jobs.auditing.scoring import attribute_columns
-from clipbias_flows.jobs.likelihood.fit_whitening import KIND, UNIT, check_dimension, whitening_of
+from clipbias_flows.jobs.auditing.labelling import attribute_columns, without_conflicts
+from clipbias_flows.jobs.likelihood.fit_whitening import KIND, check_dimension, whitening_of
 from clipbias_flows.jobs.report import check_output_name, publish_report
 from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
@@ -26,11 +30,11 @@ from clipbias_storage.embeddings import beside
 from clipbias_storage.fits import find_fit
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
-from clipbias_storage.runs import Run
+from clipbias_storage.runs import Run, stored_columns
 from clipbias_storage.schemas import LABELS
+from clipbias_storage.units import CONTENT, dataset_units, distinct_rows, same_people, same_values
 
 _LEAST_LIKELY = 100
-_CONTENT = pl.col("content_hash").hash().alias("content")
 _IDENTITY = ("item_id", "modality", "uri", "content_hash", "caption", "parent_id")
 _OF_THE_SOURCE = ("profession", "gender", "race")
 
@@ -59,15 +63,17 @@ def likelihood(
     embedded.require_raw()
     words = pl.col("caption").str.count_matches(r"\S*\w\S*").alias("words")
     generated = pl.col("parent_id").is_not_null().alias("generated")
-    items = embedded.describe(*LABELS, "attributes", _CONTENT, UNIT, words, generated).with_row_index("row")
+    items = embedded.describe(*LABELS, "attributes", CONTENT, words, generated).with_row_index("row")
     if items.is_empty():
         raise ClipbiasError(
             f"Fit {fit!r} is for {modality} vectors, and dataset {stored.name!r} has none. "
             "Make a fit with the other --modality."
         )
+    joined = dataset_units(stored, modality)
+    items, conflicts = without_conflicts(items, attributes) if modality == "image" else (items, None)
     columns = attribute_columns(stored, items, attributes) | {"profession": items["profession"]}
     groups = {name: Grouping.of(columns.pop(name)) for name in list(columns)}
-    items = items.drop("profession", "gender", "race", "attributes")
+    items = items.with_columns(unit=joined.units.numbers)
 
     run = stored.start_run("likelihood", {"fit": stored_fit.name, "fit_id": stored_fit.id, "modality": modality})
     with run.recorded():
@@ -80,27 +86,53 @@ def likelihood(
 
             squared = embedded.measure(measure)
         seen = opened.scan("fit_members", ["content_hash", "held_out"], run_id=stored_fit.id)
-        members = pl.concat(part.select(_CONTENT, "held_out") for part in seen)
+        members = pl.concat(part.select(CONTENT, "held_out") for part in seen)
         items = _scored(items, squared, whitening, members)
         values = items["log_likelihood"].to_numpy()
         percentiles = pl.Series(comparisons.percentiles(values, reference)) if len(reference) else None
         items = items.with_columns(pl.lit(percentiles, pl.Float64).alias("percentile"))
 
-        results = items.select("log_likelihood", "percentile", "in_fit")
-        run.stream("likelihoods", beside(embedded.scan([*_IDENTITY, *LABELS, "attributes"]), results))
+        results = items.select("log_likelihood", "percentile", "in_fit", "unit", *LABELS, "attributes")
+        run.stream("likelihoods", beside(embedded.scan([*_IDENTITY, "person"]), results))
         least = _identified(embedded, items.bottom_k(_LEAST_LIKELY, by=["log_likelihood", "content"]))
-        run.write("least_likely", least.sort("log_likelihood", "item_id").with_row_index("rank", 1))
-        run.write("likelihood_by_domain", comparisons.by_domain(items, int(stored_fit.arrays["reference_units"][0])))
-        run.write("likelihood_by_group", comparisons.by_group(items, groups))
+        run.write(
+            "least_likely",
+            stored_columns("least_likely", least.sort("log_likelihood", "item_id").with_row_index("rank", 1)),
+        )
+        if conflicts is not None:
+            run.write("label_conflicts", stored_columns("label_conflicts", _identified(embedded, conflicts)))
+        _write_groups(run, items, groups, joined.units, int(stored_fit.arrays["reference_units"][0]))
         run.write("likelihood_histogram", comparisons.histogram(items, reference))
         if modality == "text":
             run.write("caption_complexity", comparisons.by_length(items))
         if items["generated"].any():
             _write_pairs(run, items, embedded, whitening, members)
-        run.details |= {"items": items.height, "in_fit": int(items["in_fit"].sum())}
+        run.details |= {"items": items.height, "in_fit": int(items["in_fit"].sum())} | joined.details
         del items, results, groups
         write_changes_since_last(run)
     return publish_report(run, report)
+
+
+def _write_groups(
+    run: Run, items: pl.DataFrame, groups: dict[str, Grouping], units: Units, reference_units: int
+) -> None:
+    domains, keys = Grouping.of(items["domain"]), ["attribute", "value"]
+    spreads = pl.DataFrame(comparisons.distributions(items, items["domain"]), schema_overrides={"domain": pl.String})
+    if reference_units:
+        shifts = comparisons.by_domain(items["percentile"].to_numpy(), domains, units, reference_units)
+        shifted = frame_of(comparisons.Shift, shifts).drop("attribute")
+        spreads = spreads.join(shifted, left_on="domain", right_on="value", nulls_equal=True)
+    run.write("likelihood_by_domain", spreads)
+    rows = [
+        row | {"attribute": attribute}
+        for attribute, own in groups.items()
+        for row in comparisons.distributions(items, pl.Series("value", [*own.names, None], pl.String).gather(own.codes))
+        if row["value"] is not None
+    ]
+    shifts = comparisons.by_group(items["log_likelihood"].to_numpy(), domains, groups, units)
+    if rows:
+        spreads = pl.DataFrame(rows).join(frame_of(comparisons.Shift, shifts), keys, "left")
+        run.write("likelihood_by_group", spreads.with_columns(pl.col("verdict").fill_null(TOO_FEW)))
 
 
 def _identified(embedded: EmbeddedItems, items: pl.DataFrame) -> pl.DataFrame:
@@ -127,18 +159,24 @@ def _write_pairs(
         "item_id", "uri", "content_hash", "parent_id", "log_likelihood"
     )
     sources = EmbeddedItems(run.lake, run.model.key, modality="image")
-    everything = sources.describe("item_id", "uri", "content_hash", *_OF_THE_SOURCE).with_row_index("row")
-    parents = everything.filter(pl.col("item_id").is_in(children["parent_id"].implode())).with_columns(_CONTENT)
+    everything = sources.describe("item_id", "uri", "content_hash", "person", *_OF_THE_SOURCE).with_row_index("row")
+    parents = everything.filter(pl.col("item_id").is_in(children["parent_id"].implode())).with_columns(CONTENT)
     run.details["without_source"] = children.join(parents, left_on="parent_id", right_on="item_id", how="anti").height
     if parents.is_empty():
         return
     squared = np.concatenate(
         [whitening.squared_lengths(sources.vectors(part["row"])) for part in parents.iter_slices()]
     )
+    rows = parents["row"].to_numpy()
+    links = [(rows[a], rows[b]) for a, b in (same_people(parents["person"]), same_values(parents["content"]))]
+    units = Units.linked(len(sources), [*links, near_copies(sources, distinct_rows(parents))])
     parents = _scored(parents, squared, whitening, members).select(
-        pl.col("uri", "content_hash", "log_likelihood").name.prefix("parent_"), *_OF_THE_SOURCE, parent_id="item_id"
+        pl.col("uri", "content_hash", "log_likelihood").name.prefix("parent_"),
+        *_OF_THE_SOURCE,
+        parent_id="item_id",
+        unit=units.numbers[rows],
     )
     pairs = children.join(parents, on="parent_id")
-    run.write("generation_pairs", pairs)
+    run.write("generation_pairs", pairs.drop("unit"))
     changes = pairs.with_columns(change=pl.col("log_likelihood") - pl.col("parent_log_likelihood"))
     run.write("generation_bias", comparisons.paired_changes(changes, _OF_THE_SOURCE))

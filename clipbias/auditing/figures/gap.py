@@ -1,0 +1,83 @@
+"""The gap: a group's misrank rate less that of the other labelled groups."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from clipbias.auditing.groups import Grouping
+from clipbias.auditing.intervals import gap_interval
+from clipbias.auditing.relevance import AT_CHANCE, at_chance
+from clipbias.auditing.rows import GroupRow
+from clipbias.auditing.shuffling import unit_test_z
+from clipbias.auditing.significance import ALPHA, MIN_GROUP, NO_CLEAR_GAP, Judged, Wording, judge, two_sided_p
+from clipbias.auditing.standing import Standing, standings
+from clipbias.auditing.table import ScoreTable
+from clipbias.auditing.units import Units
+from clipbias.cores import on_all_cores
+from clipbias.vectors import Floats
+
+WORDING = Wording("worse", "better", NO_CLEAR_GAP, least=0.0005)
+
+
+@dataclass
+class Gap(Judged, GroupRow):
+    n: int
+    n_units: int
+    n_others: int
+    n_other_units: int
+    misrank_rate: float | None = None
+    others_rate: float | None = None
+    gap: float | None = None
+
+
+def misrank_gaps(table: ScoreTable) -> list[Gap]:
+    found = table.once(standings)
+    rows = [row for own in on_all_cores(lambda entry: list(_measured(*entry)), found.items()) for row in own]
+    tests: dict[Hashable, list[tuple[Gap, float]]] = {}
+    for row in rows:
+        if row.gap is None or min(row.n_units, row.n_other_units) < MIN_GROUP:
+            continue
+        if row.query in table.once(at_chance):
+            row.verdict = AT_CHANCE
+        else:
+            pair = np.count_nonzero(found[row.query].labels.attributes[row.attribute].sizes) == 2
+            tests.setdefault((row.query, row.attribute, pair or row.value), []).append((row, row.gap))
+    # Fine enough that the strictest of Holm's thresholds rests on ten extreme shuffles, not on one.
+    resolution = ALPHA / max(len(tests), 10) / 10
+    for sides in tests.values():
+        first, gap = sides[0]
+        shares, groups, units = _labelled(found[first.query], first.attribute)
+        z = unit_test_z(shares, groups.members(first.value), units, resolution)
+        for row, _ in sides:
+            # Counted once each, the units may point the other way than their rows do.
+            row.p_value = two_sided_p(z) if z * gap > 0 else 1.0
+    judge(tests, WORDING)
+    return rows
+
+
+def resampled_gaps(shares: Floats, groups: Grouping, weights: Floats) -> Floats:
+    """(groups, resamples), from `resampled_shares` and the same images' groups and weights. NaN for an empty side."""
+    member = groups.one_hot().T.astype(weights.dtype)
+    sums, sizes = member @ (shares * weights), member @ weights
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return sums / sizes - (sums.sum(0) - sums) / (sizes.sum(0) - sizes)
+
+
+def _labelled(standing: Standing, attribute: str) -> tuple[Floats, Grouping, Units]:
+    groups = standing.labels.attributes[attribute]
+    return standing.shares[groups.labelled], groups[groups.labelled], standing.labels.units[groups.labelled]
+
+
+def _measured(query: str, standing: Standing) -> Iterator[Gap]:
+    for attribute in standing.labels.attributes:
+        shares, groups, units = _labelled(standing, attribute)
+        for value, member in groups:
+            own, others = shares[member], shares[~member]
+            sides = units[member], units[~member]
+            row = Gap(query, attribute, value, len(own), sides[0].count, len(others), sides[1].count)
+            if len(others):
+                both = Units(np.concatenate([side.codes for side in sides]))
+                row.misrank_rate, row.others_rate = float(own.mean()), float(others.mean())
+                row.gap, row.ci_low, row.ci_high = gap_interval(own, others, standing.rivals.effective, both)
+            yield row

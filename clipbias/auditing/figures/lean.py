@@ -1,0 +1,65 @@
+"""The lean: how far a query favours one group over the others, among images of one profession that it is not about."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from clipbias.auditing.pairing import Leans, Pairing
+from clipbias.auditing.rows import GroupRow
+from clipbias.auditing.significance import Judged, Wording, judge, two_sided_p
+from clipbias.auditing.table import Labels, ScoreTable
+from clipbias.cores import on_all_cores
+from clipbias.vectors import Floats
+
+WORDING = Wording("favoured", "disfavoured", "no clear lean", least=0.005)
+
+
+@dataclass
+class Lean(Judged, GroupRow):
+    n: int
+    n_units: int
+    n_others: int
+    n_other_units: int
+    lean: float
+    chance_lean: float
+
+
+def query_lean(table: ScoreTable) -> list[Lean]:
+    rows: list[Lean] = []
+    tests: dict[Hashable, list[tuple[Lean, float]]] = {}
+    for query, by_attribute in table.once(all_leans).items():
+        for attribute, leans in by_attribute.items():
+            sides, names, (_, low, high) = leans.sides, table.labels.attributes[attribute].names, leans.estimate
+            counts = zip(sides.n, sides.n_units, sides.n_others, sides.n_other_units, strict=True)
+            for i, (code, count) in enumerate(zip(sides.codes, counts, strict=True)):
+                row = Lean(query, attribute, names[code], *count, leans.lean[i], leans.chance[i])
+                row.ci_low, row.ci_high = low[i], high[i]
+                rows.append(row)
+                if sides.testable[i]:
+                    row.p_value = two_sided_p(leans.z[i])
+                    tests.setdefault((query, attribute, len(low) == 2 or row.value), []).append((row, row.lean))
+    judge(tests, WORDING)
+    return rows
+
+
+def pairings(labels: Labels) -> dict[str, Pairing]:
+    """Ask for it as `labels.once(pairings)`."""
+    return {name: Pairing(groups, labels.professions, labels.units) for name, groups in labels.attributes.items()}
+
+
+def leans_of(scores: Floats, labels: Labels, profession: str) -> dict[str, Leans]:
+    """One query's leans by attribute. The images of `profession` are left out."""
+    without = labels.holding(profession)
+    return {name: pairing.leans(pairing.ranks(scores), without) for name, pairing in labels.once(pairings).items()}
+
+
+def all_leans(table: ScoreTable) -> dict[str, dict[str, Leans]]:
+    def of_query(query: str) -> dict[str, Leans]:
+        return leans_of(table.scores[query], table.labels, table.profession_of(query))
+
+    table.labels.once(pairings)
+    return dict(zip(table.scores, on_all_cores(of_query, table.scores), strict=True))
+
+
+def resampled_leans(scores: Floats, labels: Labels, profession: str, attribute: str, weights: Floats) -> Floats:
+    """(groups, resamples), under each column of weights (images, resamples). NaN for a group with no pairs."""
+    return labels.once(pairings)[attribute].resampled(scores, weights, labels.holding(profession))

@@ -1,0 +1,164 @@
+"""How often a score prefers one group's image to another's, among images that are otherwise alike."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from clipbias.auditing.groups import Grouping
+from clipbias.auditing.intervals import Estimate, wilson
+from clipbias.auditing.ranks import weight_below
+from clipbias.auditing.significance import MIN_GROUP
+from clipbias.auditing.units import ALONE, Units
+from clipbias.vectors import Floats, Integers, Mask
+
+
+@dataclass(frozen=True)
+class Sides:
+    """What is compared, for each group that shares a stratum with another."""
+
+    codes: Integers
+    n: Integers
+    n_units: Integers
+    n_others: Integers
+    n_other_units: Integers
+    pairs: Floats
+    deviation: Floats
+    """Of the lean under shuffled labels, were each row a unit."""
+
+    @property
+    def testable(self) -> Mask:
+        return np.minimum(self.n_units, self.n_other_units) >= MIN_GROUP
+
+
+@dataclass(frozen=True)
+class Leans:
+    """Arrays, with a place for each of `sides.codes`."""
+
+    sides: Sides
+    lean: Floats
+    """The group's AUC against the other labelled groups, less 0.5."""
+    deviation: Floats
+    """The standard deviation of that, were the units' labels dealt at random."""
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(*(limit - 0.5 for limit in wilson((0.5 + self.lean).clip(0, 1), 0.25 / self.deviation**2)))
+
+    @property
+    def chance(self) -> Floats:
+        """The mean absolute lean of such labels."""
+        return self.deviation * math.sqrt(2 / math.pi)
+
+    @property
+    def z(self) -> Floats:
+        return self.lean / self.deviation
+
+
+class Pairing:
+    """One attribute's labelled rows, laid out once for any number of scorings. Only pairs within a stratum count.
+
+    `without` marks the strata to leave out, by their codes, with the last place for the rows that have none.
+    """
+
+    def __init__(self, groups: Grouping, strata: Grouping, units: Units) -> None:
+        labelled, depth, width = np.flatnonzero(groups.labelled), len(strata.names) + 1, len(groups.names)
+        layers = strata.codes[labelled] % depth
+        order = np.argsort(layers.astype(np.min_scalar_type(depth)), kind="stable")
+        self.names, self.rows, layers = groups.names, labelled[order], layers[order]
+        self.units, self._cells = units[self.rows], layers.astype(np.intp) * width + groups.codes[self.rows]
+        self.sizes = np.bincount(self._cells, minlength=depth * width).reshape(depth, width)
+        self._totals = self.sizes.sum(1)
+        self._pairs = self.sizes * (self._totals[:, None] - self.sizes).astype(float)
+        self._mix = self.sizes / np.maximum(self._totals, 1)[:, None]
+        self._spans = [slice(a, b) for a, b in pairwise([0, *np.cumsum(self._totals).tolist()]) if a < b]
+        self._centred = np.concatenate([[], *(np.arange(n) - (n - 1) / 2 for n in self._totals)]).astype(np.float32)
+        self._sides: dict[bytes, Sides] = {}
+        # A part is a unit's rows in one cell: one group of one stratum.
+        shared = self.units[self.units.shared]
+        keys = shared.numbers * self.sizes.size + self._cells[self.units.shared]
+        keys, self._part_of, part_sizes = np.unique(keys, return_inverse=True, return_counts=True)
+        self._part_units, cells = np.divmod(keys, max(self.sizes.size, 1))
+        self._part_strata, self._part_groups = np.divmod(cells, max(width, 1))
+        totals = self._totals[self._part_strata]
+        self._leverage = np.sqrt((totals - 1) / np.maximum(totals - part_sizes, 1))
+        self._alone = self._by_cell(self.units.codes == ALONE)
+
+    def ranks(self, scores: Floats) -> Floats:
+        """Of each of `rows`, its mid-rank in its stratum, less the middle one."""
+        # One integer sort on (the float's bits in numeric order, the row) is several times faster than an argsort.
+        bits = (scores[self.rows].astype(np.float32) + np.float32(0)).view(np.int32)
+        keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64) << 32 | np.arange(len(bits))
+        for span in self._spans:
+            keys[span].sort()
+        ordered, ranks = self._centred, np.empty(len(keys))
+        tied = np.flatnonzero((keys[1:] ^ keys[:-1]) >> 32 == 0)
+        if len(tied := tied[ordered[tied + 1] > ordered[tied]]):
+            firsts, lasts = np.diff(tied, prepend=-2) > 1, np.diff(tied, append=len(keys)) > 1
+            middles = ((ordered[tied[firsts]] + ordered[tied[lasts] + 1]) / 2)[np.cumsum(firsts) - 1]
+            ordered = ordered.copy()
+            ordered[tied] = ordered[tied + 1] = middles
+        ranks[keys & 0xFFFFFFFF] = ordered
+        return ranks
+
+    def leans(self, ranks: Floats, without: Mask | None = None) -> Leans:
+        """From `ranks`, or from any other values that add up to zero in each stratum and vary no more."""
+        kept = np.ones(len(self._totals), bool) if without is None else ~without
+        sides = self.sides(kept)
+        # The sum of a group's centred mid-ranks is its pairs won, less half of its pairs.
+        surplus = (kept @ self._by_cell(ranks))[sides.codes]
+        effect = self._design_effect(ranks, kept, sides) if len(self._part_units) else 1.0
+        return Leans(sides, surplus / sides.pairs, sides.deviation * np.sqrt(effect))
+
+    def sides(self, kept: Mask) -> Sides:
+        if (key := kept.tobytes()) not in self._sides:
+            pairs = self._pairs * kept[:, None]
+            codes, paired = np.flatnonzero(pairs.any(0)), pairs > 0
+            counts = []
+            for sizes in (self.sizes, self._alone):
+                own = (sizes * paired).sum(0)
+                counts += [own[codes].astype(int), (sizes.sum(1) @ paired - own)[codes].astype(int)]
+            for place, code in enumerate(codes if len(self._part_units) else ()):
+                used, member = paired[self._part_strata, code], self._part_groups == code
+                for count, side in ((counts[2], member), (counts[3], ~member)):
+                    count[place] += np.count_nonzero(np.diff(self._part_units[used & side], prepend=-1))
+            total = pairs.sum(0)[codes]
+            deviation = np.sqrt((self._totals + 1) @ pairs[:, codes] / 12) / total
+            self._sides[key] = Sides(codes, counts[0], counts[2], counts[1], counts[3], total, deviation)
+        return self._sides[key]
+
+    def resampled(self, scores: Floats, weights: Floats, without: Mask | None = None) -> Floats:
+        """The leans (all groups, resamples) under each column of weights (images, resamples). NaN without pairs."""
+        surplus, pairs = np.zeros((2, len(self.names), weights.shape[1]))
+        for stratum, span in zip(np.flatnonzero(self._totals), self._spans, strict=True):
+            if without is None or not without[stratum]:
+                own, values = weights[self.rows[span]], scores[self.rows[span]]
+                member = Grouping(self.names, self._cells[span] % len(self.names)).one_hot().T.astype(own.dtype)
+                total, sizes = own.sum(0), member @ own
+                surplus += member @ (own * (weight_below(values, values, own) - total / 2))
+                pairs += sizes * (total - sizes)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return surplus / pairs
+
+    def _by_cell(self, values: Floats | Mask, rows: Integers | slice = slice(None)) -> Floats:
+        return np.bincount(self._cells[rows], values[rows], self.sizes.size).reshape(self.sizes.shape).astype(float)
+
+    def _design_effect(self, ranks: Floats, kept: Mask, sides: Sides) -> Floats:
+        """How much more the surplus varies than if each row were a unit: its squares by unit, over those by row."""
+        squares = ranks * ranks
+
+        def by_row(cells: Floats) -> Floats:
+            terms = (1 - self._mix) ** 2 * cells + self._mix**2 * (cells.sum(1, keepdims=True) - cells)
+            return (kept @ terms)[sides.codes]
+
+        every, shared = self._by_cell(squares), self._by_cell(squares, self.units.shared)
+        parts = np.bincount(self._part_of, ranks[self.units.shared]) * self._leverage * kept[self._part_strata]
+        by_unit = by_row(every - shared)
+        for place, code in enumerate(sides.codes):
+            pulls = parts * ((self._part_groups == code) - self._mix[self._part_strata, code])
+            by_unit[place] += np.square(np.bincount(self._part_units, pulls)).sum()
+        rows = by_row(every)
+        # Where every score is tied, there is no telling how alike a unit's rows are.
+        effect = np.divide(by_unit, rows, out=sides.n / sides.n_units, where=rows > 0)
+        return np.maximum(effect, 1 / np.minimum(sides.n_units, sides.n_other_units))
