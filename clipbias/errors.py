@@ -1,15 +1,25 @@
 """Errors that a user can act on. Commands print them without a traceback."""
 
+import re
 from importlib import import_module
 from types import ModuleType
 
 _NETWORK_LIBRARIES = ("botocore", "aiobotocore", "aiohttp", "distributed", "httpx", "httpx2")
+_CONTROLS = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """With the characters that a terminal would obey spelt out, as users' text may hold them."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 class ClipbiasError(Exception):
     """The message names the thing, the cause and the way out."""
 
     exit_status = 1
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class UsageError(ClipbiasError):

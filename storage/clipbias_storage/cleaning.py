@@ -24,6 +24,8 @@ _MOST_NAMED = 8
 # A list that was saved in a CSV file, as JSON, Python or NumPy print it.
 _ENTRY = r"""'([^']*)'|"([^"]*)"|([0-9.]+)"""
 _PRINTED_LIST = re.compile(rf"\[(?:\s*(?>{_ENTRY})\s*+,?)+\]")
+# No word has three of Windows-1252's special characters in a row, or such a sign between its letters.
+_GARBLED = re.compile(r"[¡-ÿŒœŠšŸŽžƒˆ˜†‡‰™\u201a-\u201e]{3}|[a-zÃ][³¹¿¼¾¥£©¤¶][a-zà-ÿ]")  # noqa: RUF001
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -149,6 +151,11 @@ class Cleaner:
     def _group(self, name: str, text: str, missing: list[tuple[str, str]]) -> str:
         if self._is_mapped(name, text):
             return self.relabels[name][spelling(text)] or ""
+        if name != "person" and _GARBLED.search(text):
+            raise ClipbiasError(
+                f"The {name} {text!r} looks like text that was read in the wrong encoding. Save the file as CSV UTF-8, "
+                "or map the label to itself if it is right."
+            )
         if (group := label(text)) is None and spelling(text):
             missing.append((name, text.strip()))
         return group or ""

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from clipbias.errors import ClipbiasError, UsageError
@@ -20,6 +21,7 @@ from clipbias_storage.sources.record import Record
 from clipbias_storage.sources.roles import Roles
 
 MAX_CAPTION_CHARACTERS = 20_000
+_SAME_COSINE = 0.99
 
 _COLUMNS = ("item_id", "modality", "path", "uri", "caption", *LABELS, "attributes", "person", "parent_id", "reason")
 
@@ -50,7 +52,7 @@ def read_items(source: Place, dataset: str, options: SourceOptions, remembered: 
     items, vectors = _collect(read_source(source, options, roles), dataset, cleaner)
     if items.is_empty():
         raise ClipbiasError(f"{source} has no images and no captions. If it is on a drive, is that mounted?")
-    notes = [*roles.notes, *cleaner.notes()]
+    notes = [*roles.sentences(), *cleaner.notes()]
     for option, unused in (("columns", roles.unused()), ("relabel", cleaner.unused())):
         if unused and option not in remembered:
             raise UsageError(unused[0])
@@ -68,7 +70,8 @@ def collect_items(
 @without_cycle_collection()
 def _collect(records: Iterable[Record], dataset: str, cleaner: Cleaner) -> tuple[pl.DataFrame, dict[str, Floats]]:
     items: dict[str, tuple[str | None, str | None, str | None, str | None, Columns]] = {}
-    vectors, nameless = {}, []
+    vectors: dict[str, Floats] = {}
+    nameless = []
     for record in records:
         columns = cleaner.clean(record.columns)
         caption = single_spaced(record.caption) if record.caption else ""
@@ -76,12 +79,14 @@ def _collect(records: Iterable[Record], dataset: str, cleaner: Cleaner) -> tuple
             identity = item_id(dataset, record.path, text)
             if earlier := items.get(identity):
                 items[identity] = (*earlier[:-1], earlier[-1].merged(columns, record.path or text))
-                continue
-            items[identity] = (record.path, record.uri, text, record.problem, columns)
-            if not record.named:
-                nameless.append(identity)
+            else:
+                items[identity] = (record.path, record.uri, text, record.problem, columns)
+                if not record.named:
+                    nameless.append(identity)
             if record.vector is not None and (text is None or record.uri is None):
-                vectors[identity] = record.vector
+                known = vectors.setdefault(identity, record.vector)
+                if known is not record.vector:
+                    _check_same_vector(known, record)
     cleaner.count_disputes(item[-1] for item in items.values() if item[2] is None or item[1] is None)
     rows = (_row(dataset, identity, *item) for identity, item in items.items())
     frame = pl.DataFrame(rows, schema=dict.fromkeys(_COLUMNS, pl.String), orient="row")
@@ -89,6 +94,18 @@ def _collect(records: Iterable[Record], dataset: str, cleaner: Cleaner) -> tuple
         check_spellings(column, frame[column], kept=cleaner.relabels.get(column, {}))
     named = ~pl.col("item_id").is_in(pl.Series(nameless, dtype=pl.String).implode())
     return frame.with_columns(dataset=pl.lit(dataset), named=named), vectors
+
+
+def _check_same_vector(known: Floats, record: Record) -> None:
+    """One name with two vectors means that the vectors are of something else, or that the name is of two images."""
+    one, other = np.asarray(known, np.float32), np.asarray(record.vector, np.float32)
+    with np.errstate(all="ignore"):
+        if one.shape != other.shape or one @ other < _SAME_COSINE * np.linalg.norm(one) * np.linalg.norm(other):
+            raise ClipbiasError(
+                f"{record.path if record.uri else repr(record.caption)} is listed with two different vectors. "
+                "If the vectors are of images, name the column that tells those apart with --column file=NAME. "
+                "If they are of captions, pass --column file= alone."
+            )
 
 
 def check_spellings(column: str, values: pl.Series, kept: Iterable[str] = ()) -> None:

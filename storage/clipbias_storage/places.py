@@ -4,7 +4,8 @@ import secrets
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, TypeAlias
 
-from clipbias.errors import UsageError
+from clipbias.encoding.formats import LARGEST_POINTER, LFS_POINTER, what_else
+from clipbias.errors import ClipbiasError, UsageError
 
 if TYPE_CHECKING:
     from upath import UPath
@@ -29,6 +30,15 @@ def locate(location: "Location | Place") -> Place:
     if found and len(scheme) > 1 and scheme.isalnum():
         raise UsageError(f"{location} is neither a path nor an address like {S3}bucket/key, given as text.")
     return Path(str(location)).expanduser()
+
+
+def check_is_file(path: Place) -> Place:
+    """A pipe may never answer, and a repository that was cloned without Git LFS has only pointers to its files."""
+    if not path.is_file():
+        raise ClipbiasError(f"{path} is not an ordinary file. Save its content as one.")
+    if path.stat().st_size < LARGEST_POINTER and what_else(path.read_bytes()) == LFS_POINTER:
+        raise ClipbiasError(f"{path} is {LFS_POINTER}.")
+    return path
 
 
 def readable(path: Place) -> Path | IO[bytes]:

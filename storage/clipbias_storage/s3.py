@@ -54,6 +54,10 @@ def entries_under(folder: Place) -> dict[str, dict[str, Any]]:
     return {name.removeprefix(prefix): entry for name, entry in found.items() if not name.endswith("/")}
 
 
+def names_in(folder: str) -> list[str]:
+    return [name.rstrip("/").rpartition("/")[2] for name in store().ls(folder, detail=False)]
+
+
 def describe(uri: str) -> dict[str, Any]:
     return store().info(uri)
 

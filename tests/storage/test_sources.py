@@ -108,7 +108,7 @@ def test_a_coco_file_gives_captions_that_know_their_image(tmp_path):
     (tmp_path / "c.json").write_text(json.dumps(document))
     assert items_of(tmp_path / "c.json").select("modality", "path", "caption").rows() == [("text", "7.jpg", "A cat.")]
     (tmp_path / "c.json").write_text("[1]")
-    with pytest.raises(ClipbiasError, match="not a COCO caption file"):
+    with pytest.raises(ClipbiasError, match="nor a COCO"):
         items_of(tmp_path / "c.json")
 
 

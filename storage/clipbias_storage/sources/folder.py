@@ -2,129 +2,146 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
-from clipbias.errors import ClipbiasError, UsageError
+from clipbias.errors import ClipbiasError
 from clipbias_storage import s3
-from clipbias_storage.labels import GENDER_SPELLINGS, column_name, tidy
-from clipbias_storage.lake import MARKER
-from clipbias_storage.places import Place
+from clipbias_storage.places import Place, check_is_file, on_s3
+from clipbias_storage.sources import tables
+from clipbias_storage.sources.finder import Finder
+from clipbias_storage.sources.layout import Layout
 from clipbias_storage.sources.manifest import read_manifest
+from clipbias_storage.sources.names import is_derived, is_image_name
 from clipbias_storage.sources.record import Record
-from clipbias_storage.sources.roles import Roles
-from clipbias_storage.sources.samples import read_shard, sample_record
-from clipbias_storage.sources.tables import holds_images
+from clipbias_storage.sources.roles import Roles, listed
+from clipbias_storage.sources.samples import LARGEST_SIDECAR, SIDECAR_KINDS, sample_records
+from clipbias_storage.sources.shards import read_shard
+from clipbias_storage.sources.unasked import lying_manifests
+from clipbias_storage.sources.walking import files_under
 
-_SIDECARS = (
-    ".txt",
-    ".csv",
-    ".tsv",
-    ".json",
-    ".jsonl",
-    ".xml",
-    ".xmp",
-    ".md",
-    ".html",
-    ".db",
-    ".ini",
-    ".aae",
-    ".parquet",
-    ".xlsx",
-    ".npy",
+_NOT_IMAGES = (
+    *(f".{suffix}" for suffix in (*SIDECAR_KINDS, "xml", "xmp", "md", "html", "db", "ini", "aae", "npy")),
+    *filter(None, tables.SUFFIXES),
 )
-_HIDDEN = (".", "__MACOSX")
 _HUGGING_FACE_MANIFESTS = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+_CLIP_RETRIEVAL = re.compile(r"(.*/|)img_emb/img_emb_([0-9]+)\.npy")
+_SAVED_DATASET = (
+    "part of a Hugging Face save_to_disk folder: write that as Parquet, with load_from_disk(FOLDER).to_parquet(FILE)"
+)
 
 
-def read_folder(folder: Place, layout: str | None, roles: Roles) -> Iterator[Record]:
-    pattern, paths = (
-        _Layout(layout) if layout else None,
-        list(_files(folder) if isinstance(folder, Path) else _objects(folder)),
-    )
-    present = set(paths)
+def read_folder(folder: Place, roles: Roles, layout: Layout) -> Iterator[Record]:
+    paths = files_under(folder)
+    present, top = set(paths), folder.as_posix().rstrip("/")
+    photos = {path.rpartition(".")[0] for path in paths if is_image_name(path)}
+    sidecars: set[str] = set()
+    declared = [path for path in paths if path.rpartition("/")[2].lower() in _HUGGING_FACE_MANIFESTS]
     for path in paths:
         name = path.rpartition("/")[2].lower()
-        if name in _HUGGING_FACE_MANIFESTS or (name.endswith(".parquet") and holds_images(folder / path)):
-            yield from read_manifest(folder / path, roles, root=folder)
+        if name in _HUGGING_FACE_MANIFESTS or (name.endswith(".parquet") and _holds_images(folder / path)):
+            for record in _manifest(folder, path, roles):
+                yield record if record.named else layout.label(record, path)
+        elif match := _CLIP_RETRIEVAL.fullmatch(path):
+            for record in _clip_retrieval(folder, match[1], match[2], present, roles):
+                yield layout.label(record, record.path or "")
         elif name.endswith(".tar"):
-            yield from read_shard(folder / path, f"{path}/", roles)
-        elif not name.endswith(_SIDECARS):
-            yield _image(folder, path, present, pattern, roles)
+            yield from read_shard(check_is_file(folder / path), path, roles, layout)
+        elif name.endswith(".arrow"):
+            yield Record(path, f"{top}/{path}", problem=_SAVED_DATASET)
+        elif not name.endswith(_NOT_IMAGES):
+            photo, _, field = path.rpartition(".")[0].rpartition(".")
+            if photo in photos and is_derived(field):
+                roles.leave_out(f"`{field}` images")
+                continue
+            own = _sidecars(path, present)
+            sidecars.update(own.values())
+            yield from _image(top, path, {kind: f"{top}/{each}" for kind, each in own.items()}, roles, layout)
+
+    others = [path for path in paths if path not in sidecars and path.rpartition("/")[2].lower().endswith(_NOT_IMAGES)]
+    lying = lying_manifests(folder, [path for path in others if path not in declared], present, roles)
+    if lying and (declared or layout.layout):
+        roles.notes.append(
+            f"Not read, as the labels come from elsewhere: {listed(lying)}. To use one, embed it instead."
+        )
+    elif lying:
+        roles.notes.append(f"Labels and captions were read from {listed(lying)}.")
+        yield from _without_rivals(folder, lying, roles)
 
 
-def _image(folder: Place, path: str, present: set[str], pattern: "_Layout | None", roles: Roles) -> Record:
+def _manifest(folder: Place, path: str, roles: Roles) -> Iterator[Record]:
+    file = check_is_file(folder / path)
+    return read_manifest(file, roles, Finder(file.parent, folder), within=path, partial=True)
+
+
+def _holds_images(path: Place) -> bool:
+    """Unlike the index that img2dataset leaves beside its shards."""
+    return bool(tables.open_table(check_is_file(path), lambda name: False).images)
+
+
+def _clip_retrieval(folder: Place, parent: str, number: str, present: set[str], roles: Roles) -> Iterator[Record]:
+    """Each part has its images' vectors, a table with a row for each, and perhaps its captions' vectors."""
+    images, table, captions = (
+        f"{parent}{kind}/{kind}_{number}.{suffix}"
+        for kind, suffix in (("img_emb", "npy"), ("metadata", "parquet"), ("text_emb", "npy"))
+    )
+    if table not in present:
+        raise ClipbiasError(f"{folder / images} has no {table} to say which images its vectors are of.")
+    file = check_is_file(folder / table)
+    return read_manifest(
+        file,
+        roles,
+        Finder(folder / parent if parent else folder, folder),
+        within=table,
+        vectors=check_is_file(folder / images),
+        caption_vectors=check_is_file(folder / captions) if captions in present else None,
+        file_columns=("image_path", "url"),
+    )
+
+
+def _without_rivals(folder: Place, manifests: list[str], roles: Roles) -> Iterator[Record]:
+    """Of an old and a new copy of the labels, neither may be picked or mixed in unasked."""
+    labelled: dict[str | None, dict[str, str]] = {}
+    for path in manifests:
+        for record in _manifest(folder, path, roles):
+            for name in roles.taken.keys() & record.columns.keys() if len(manifests) > 1 else ():
+                if (first := labelled.setdefault(record.path, {}).setdefault(name, path)) != path:
+                    raise ClipbiasError(
+                        f"{first} and {path} in {folder} both give the {name} of {record.path}. "
+                        "Name one of them as the source."
+                    )
+            yield record
+
+
+def _sidecars(path: str, present: set[str]) -> dict[str, str]:
+    """a.json or, as Google Takeout and gallery-dl name it, a.jpg.json."""
+    return {
+        suffix: name
+        for stem in (f"{path}.supplemental-metadata", path.rpartition(".")[0], path)
+        for suffix in SIDECAR_KINDS
+        if (name := f"{stem}.{suffix}") in present
+    }
+
+
+def _image(top: str, path: str, sidecars: dict[str, str], roles: Roles, layout: Layout) -> Iterator[Record]:
     # A name that is not valid text cannot be stored, but can be shown.
-    shown, stem = os.fsencode(path).decode(errors="backslashreplace"), path.rpartition(".")[0]
-    record = Record(shown, uri := f"{str(folder).rstrip('/')}/{shown}")
-    if f"{stem}.json" in present:
-        sidecars = {
-            kind: (folder / f"{stem}.{kind}").read_bytes() for kind in ("json", "txt") if f"{stem}.{kind}" in present
-        }
-        record = sample_record(shown, uri, sidecars, roles)
-    labels = pattern.labels(shown) if pattern else {}
-    if shown != path:
-        record.problem = "file name is not UTF-8"
-    elif pattern and labels is None:
-        record.problem = f"path does not fit the layout {pattern.layout}"
-    record.columns |= roles.of_layout(labels or {})
-    return record
+    shown = os.fsencode(path).decode(errors="backslashreplace")
+    readers: dict[str, Callable[[], bytes]] = {kind: partial(_read, uri) for kind, uri in sidecars.items()}
+    uri = f"{top}/{shown}"
+    for record in sample_records(shown, uri, readers, roles) if readers else [Record(shown, uri)]:
+        if shown != path:
+            record.problem = "file name is not UTF-8"
+        yield layout.label(record, shown)
 
 
-def _files(folder: Path) -> Iterator[str]:
-    def fail(error: OSError) -> None:
-        raise ClipbiasError(f"{error.filename} cannot be listed: {error.strerror}.")
-
-    for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
-        here = Path(parent)
-        loops = here.is_symlink() and any(above.resolve().is_relative_to(here.resolve()) for above in here.parents)
-        if loops or MARKER in files:
-            folders.clear()
-            continue
-        folders[:] = sorted(name for name in folders if not name.startswith(_HIDDEN))
-        prefix = "" if here == folder else f"{here.relative_to(folder).as_posix()}/"
-        for name in sorted(files):
-            if not name.startswith("."):
-                yield prefix + name
-
-
-def _objects(folder: Place) -> list[str]:
-    """What `_files` would give for a copy on a disk."""
-    paths = sorted(s3.entries_under(folder), key=lambda path: (path.split("/")[:-1], path))
-    lakes = tuple(path.removesuffix(MARKER) for path in paths if path.rpartition("/")[2] == MARKER)
-    shown = (path for path in paths if not any(part.startswith(_HIDDEN) for part in path.split("/")))
-    return [path for path in shown if not path.startswith(lakes)]
-
-
-class _Layout:
-    """`{name}` takes a label from part of a name, `*` skips part of a name, and `**/` skips any folders."""
-
-    def __init__(self, layout: str) -> None:
-        self.layout = layout
-        parts = re.split(r"(\{[^{}]+\}|\*\*/?|\*)", layout.replace("\\", "/").removeprefix("./"))
-        self.names = [column_name(part[1:-1]) for part in parts[1::2] if part.startswith("{")]
-        if not self.names or len(set(self.names)) < len(self.names):
-            raise UsageError(f"The layout {layout!r} must name each label once, like '{{profession}}/{{gender}}/*'.")
-        self.readings = [self._compile(parts, field) for field in ("([^/]+)", "([^/]+?)")]
-
-    def labels(self, path: str) -> dict[str, str] | None:
-        matches = [reading.fullmatch(path) for reading in self.readings]
-        readings = [dict(zip(self.names, groups, strict=True)) for groups in {m.groups() for m in matches if m}]
-        if len(readings) > 1:
-            # In middle_eastern_female only one split leaves a gender.
-            sensible = [reading for reading in readings if tidy(reading.get("gender", "")) in GENDER_SPELLINGS]
-            if len(sensible) != 1:
-                raise ClipbiasError(
-                    f"The layout {self.layout} reads {path} in two ways: {readings[0]} or {readings[1]}. "
-                    "Rename the folder, or list the files in a manifest."
-                )
-            readings = sensible
-        return readings[0] if readings else None
-
-    @staticmethod
-    def _compile(parts: list[str], field: str) -> re.Pattern[str]:
-        wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*"}
-        pieces = [wildcards.get(part, field) if index % 2 else re.escape(part) for index, part in enumerate(parts)]
-        if parts[-1] == "" and parts[-2].startswith("{"):  # A closing label leaves out the file's extension.
-            pieces.append(r"\.[^./]+")
-        return re.compile("".join(pieces), re.IGNORECASE | re.DOTALL)
+def _read(uri: str) -> bytes:
+    if on_s3(uri):
+        return s3.store().cat_file(uri)
+    if not Path(uri).is_file():  # A pipe would never answer.
+        raise ValueError
+    try:
+        with Path(uri).open("rb") as stream:
+            return stream.read(LARGEST_SIDECAR + 1)
+    except OSError as error:
+        raise ValueError from error

@@ -1,59 +1,67 @@
-"""WebDataset shards and img2dataset folders, where the files that share a stem are one sample."""
+"""An image with the small files that describe it, in a shard or beside it in a folder."""
 
 import json
-import tarfile
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from clipbias.errors import ClipbiasError, first_line
-from clipbias_storage.files import Member
-from clipbias_storage.places import Place
+from clipbias_storage.sources.cells import object_cells, texts
 from clipbias_storage.sources.record import LISTED, Record
 from clipbias_storage.sources.roles import Roles
-from clipbias_storage.sources.tables import cell
+from clipbias_storage.sources.text import as_text
 
-_NOT_IMAGES = {"txt", "text", "json", "cls", "npy", "npz", "pyd", "pth", "pkl", "pickle", "mp", "msgpack", "xml"}
-_LARGEST_SIDECAR = 2**20
+SIDECAR_KINDS = {"json": "json", "txt": "txt", "text": "txt", "caption": "txt", "cls": "cls"}
+"""By extension."""
+LARGEST_SIDECAR = 2**23
+
+_BOXES = re.compile(r"(\s*[0-9]+( +-?[0-9.e-]++){4,}+\s*+)++")  # As YOLO keeps them.
 
 
-def read_shard(path: Place, prefix: str, roles: Roles) -> Iterator[Record]:
-    """Nothing is unpacked: an image is read later, by its offset. Pickled members are never opened."""
-    samples: dict[str, dict[str, Any]] = {}
+def sample_records(path: str, uri: str, sidecars: Mapping[str, Callable[[], bytes]], roles: Roles) -> Iterator[Record]:
+    """One for each person and caption. `sidecars` reads each field, such as `json` or `alt.txt`, the image's own first.
+
+    The first of each kind is taken. Another counts only where `--column` names it, or a key of it as in `meta.sex`.
+    """
     try:
-        with path.open("rb") as whole, tarfile.open(fileobj=whole, mode="r:") as archive:
-            for entry in archive:
-                folder, _, name = entry.name.rpartition("/")
-                stem, _, suffix = name.partition(".")
-                if entry.isfile() and stem:
-                    sample, kind = samples.setdefault(f"{folder}/{stem}", {}), suffix.rpartition(".")[2].lower()
-                    if kind not in _NOT_IMAGES:
-                        sample.setdefault("images", []).append(
-                            Member(str(path), entry.name, entry.offset_data, entry.size)
-                        )
-                    elif kind in ("txt", "text", "json", "cls") and (stream := archive.extractfile(entry)):
-                        sample[kind] = stream.read(_LARGEST_SIDECAR)
-    except tarfile.TarError as error:
-        raise ClipbiasError(f"{path.name} is not a whole, uncompressed tar file: {first_line(error)}") from None
-    for sample in samples.values():
-        for image in sample.get("images", ()):
-            yield sample_record(prefix + image.name, image.uri, sample, roles)
+        documents, caption = _contents(sidecars, roles)
+        people = [object_cells(document, roles.is_known) for document in documents]
+    except (ValueError, RecursionError):
+        yield Record(path, uri, problem="its caption or labels cannot be read as text or JSON")
+        return
+    for cells in people:
+        row = list(cells.values())
+        values = texts({name: row[index] for name, index in roles.of_sample(tuple(cells)).items()})
+        listed = values.pop("caption", "").split(LISTED)
+        for text in [caption] if caption and "caption" not in roles.chosen else listed:
+            yield Record(path, uri, text or None, values)
 
 
-def sample_record(path: str, uri: str, sidecars: dict[str, Any], roles: Roles) -> Record:
-    """`sidecars` has the bytes of any of the sample's txt, json and cls files."""
-    try:
-        document = dict(json.loads(sidecars.get("json", "{}")).items())
-        caption = (sidecars.get("txt") or sidecars.get("text") or b"").decode("utf-8-sig")
-    except (ValueError, AttributeError):
-        return Record(path, uri, problem="its caption or labels are not valid UTF-8 or JSON")
-    if "cls" in sidecars:
-        document["class"] = sidecars["cls"].decode(errors="replace")
-    cells = [cell(value) for value in document.values()]
-    values = {
-        name: text if isinstance(text, str) else LISTED.join(text)
-        for name, index in roles.assign(path, list(document), partial=True).items()
-        if isinstance(text := cells[index], str | list) and text
-    }
-    values.pop("file", None)
-    listed = values.pop("caption", None)
-    return Record(path, uri, caption or listed, values)
+def _contents(sidecars: Mapping[str, Callable[[], bytes]], roles: Roles) -> tuple[list[dict[str, Any]], str]:
+    documents: list[dict[str, Any]] = [{}]
+    further: dict[str, Any] = {}
+    caption, kinds = "", set()
+    for field, read in sidecars.items():
+        name, _, suffix = field.rpartition(".")
+        kind = SIDECAR_KINDS[suffix]
+        asked = any(chosen == field or chosen.startswith(f"{name}.") for chosen in roles.chosen.values())
+        if kind in kinds and not asked:
+            roles.leave_out(f"`{field}` fields")
+            continue
+        if len(data := read()) > LARGEST_SIDECAR:
+            raise ValueError
+        value: Any = (json.loads(data) if data.strip() else {}) if kind == "json" else as_text(data).strip()
+        if asked:
+            further[name if kind == "json" and name else field] = value
+        if kind in kinds:
+            continue
+        kinds.add(kind)
+        if kind == "json":
+            entries = [entry for entry in (value if isinstance(value, list) else [value]) if isinstance(entry, dict)]
+            documents = entries or documents
+        elif kind == "cls":
+            further["class"] = value
+        elif _BOXES.fullmatch(value):
+            roles.leave_out("text files that hold boxes")
+        elif (caption := value) and "caption" not in roles.chosen:
+            roles.take("caption", f".{field} files")
+    return [document | further for document in documents], caption

@@ -4,13 +4,17 @@ from typing import Any
 
 import polars as pl
 
+from clipbias.encoding.formats import LARGEST_POINTER, what_else
 from clipbias.encoding.images import UnreadableImageError
 from clipbias_flows.outcome import Outcome
 from clipbias_storage import files
-from clipbias_storage.coverage import count_coverage
 from clipbias_storage.datasets import other_columns
 from clipbias_storage.items import SourceItems
+from clipbias_storage.labels import SEVERAL
 from clipbias_storage.schemas import LABELS
+from clipbias_storage.sources.roles import listed
+
+ELSEWHERE = "If the images lie in another folder, name it with --images."
 
 
 def preview_source(dataset: str, source: SourceItems) -> Outcome:
@@ -23,29 +27,38 @@ def preview_source(dataset: str, source: SourceItems) -> Outcome:
 def preview(dataset: str, items: pl.DataFrame, vectors: int) -> Outcome:
     images = items.filter(modality="image")
     counted = images if images.height else items
+    professions = counted.with_columns(pl.col("profession").str.split(SEVERAL)).explode("profession")
     found = [name for name in LABELS if counted[name].count()]
-    groups = count_coverage(counted, counted.clear()).filter(pl.col("attribute").is_in(found))
-    table = groups.select("attribute", pl.col("value").fill_null("(unlabelled)"), count="embedded").sort(
-        "attribute", "value"
-    )
+    groups = [
+        (name, value or "(unlabelled)", count)
+        for name in found
+        for value, count in (professions if name == "profession" else counted)[name].value_counts().rows()
+    ]
+    table = pl.DataFrame(sorted(groups), {"attribute": pl.String, "value": pl.String, "count": pl.Int64}, orient="row")
     findings = [
         f"Dataset {dataset} would have {images.height:,} images and {items.height - images.height:,} captions.",
-        f"Labels: {', '.join(found) or 'none'}. Other columns: {', '.join(other_columns(items)) or 'none'}.",
+        f"Labels: {', '.join(found) or 'none'}. Other columns: {listed(other_columns(items)) or 'none'}.",
     ]
     if vectors:
         findings.append(f"Items that bring their own vector: {vectors:,}.")
-    listed = {} if vectors else files.listing(images["uri"])
+    known = {} if vectors else files.listing(images["uri"])
     problems = [
-        (uri, reason or (None if vectors else _problem(uri, listed))) for uri, reason in images["uri", "reason"].rows()
+        (uri, reason or (None if vectors else _problem(uri, known))) for uri, reason in images["uri", "reason"].rows()
     ]
     if failing := [(uri, reason) for uri, reason in problems if reason]:
         findings.append(f"Images that would be rejected unread: {len(failing):,}, such as {': '.join(failing[0])}.")
+    if images.height and sum(reason == files.NOT_FOUND for _, reason in failing) == images.height:
+        findings.append(ELSEWHERE)
+    if people := counted["person"].str.split(SEVERAL).explode().drop_nulls().n_unique():
+        findings.append(f"Different people: {people:,}.")
     return Outcome("", dataset, [*findings, "Nothing was stored."], table)
 
 
-def _problem(uri: str, listed: dict[str, Any]) -> str | None:
+def _problem(uri: str, known: dict[str, Any]) -> str | None:
     try:
-        files.stamp(uri, listed)
+        stamp = files.stamp(uri, known)
+        if int(stamp.partition(":")[0]) < LARGEST_POINTER:
+            return what_else(files.read(uri, None, stamp))
     except UnreadableImageError as error:
         return str(error)
     return None

@@ -1,0 +1,76 @@
+"""Typed values as the cells of a table."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from clipbias.vectors import Floats
+from clipbias_storage.labels import UNLABELLED
+from clipbias_storage.sources.record import LISTED
+
+Rows = Iterator[tuple[int, list[Any]]]
+"""Each row's number and cells. A cell is text, a list of texts, a vector, or an image inside the file."""
+
+_DEEPEST_FIELD = 4
+
+
+def cell(value: Any) -> Any:
+    """A value as a CSV file would spell it, so that every format gives the same labels."""
+    if isinstance(value, str):
+        return value.strip()
+    if value is None or value != value:
+        return ""
+    if isinstance(value, list) and len(value) > 8 and all(isinstance(number, int | float) for number in value):
+        return np.array(value, np.float32)
+    if isinstance(value, list) and all(text is None or isinstance(text, str) for text in value):
+        return [text for text in value if text is not None]
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def as_vector(value: Any) -> Floats | None:
+    """A cell's vector, which databases export as text like [0.1,0.2] or {0.1,0.2}. Raises ValueError for junk."""
+    if isinstance(value, np.ndarray):
+        return value
+    if not value:
+        return None
+    if isinstance(value, str) and value[0] + value[-1] in ("[]", "{}", "()"):
+        return np.array(value[1:-1].replace(",", " ").split(), np.float32) if value[1:-1].strip() else None
+    if isinstance(value, str) and value.lower() in UNLABELLED:
+        return None
+    raise ValueError("not a list of numbers")
+
+
+def texts(cells: dict[str, Any]) -> dict[str, str]:
+    """Those that can be labels."""
+    return {
+        name: value if isinstance(value, str) else LISTED.join(value)
+        for name, value in cells.items()
+        if isinstance(value, str | list) and value
+    }
+
+
+def object_cells(values: dict[str, Any], is_known: Callable[[str], bool]) -> dict[str, Any]:
+    """A JSON object's cells. A nested field, such as `face.gender`, is a cell too if it is known by that name."""
+    cells = {key: cell(value) for key, value in values.items()}
+    for key, value in values.items():
+        if isinstance(value, dict | list):
+            cells |= {name: cell(inner) for name, inner in _nested(key, value, _DEEPEST_FIELD) if is_known(name)}
+    return cells
+
+
+def _nested(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, list) and value and all(isinstance(entry, dict) for entry in value):  # One for each person.
+        fields: dict[str, list[str]] = {}
+        for entry in value:
+            for path, inner in _nested(name, entry, depth):
+                if isinstance(inner, str | int | float):
+                    fields.setdefault(path, []).append(cell(inner))
+        yield from fields.items()
+    elif isinstance(value, dict) and depth:
+        for key, inner in value.items():
+            yield f"{name}.{key}", inner
+            yield from _nested(f"{name}.{key}", inner, depth - 1)
