@@ -24,8 +24,8 @@ _MOST_NAMED = 8
 # A list that was saved in a CSV file, as JSON, Python or NumPy print it.
 _ENTRY = r"""'([^']*)'|"([^"]*)"|([0-9.]+)"""
 _PRINTED_LIST = re.compile(rf"\[(?:\s*(?>{_ENTRY})\s*+,?)+\]")
-# No word has three of Windows-1252's special characters in a row, or such a sign between its letters.
-_GARBLED = re.compile(r"[¡-ÿŒœŠšŸŽžƒˆ˜†‡‰™\u201a-\u201e]{3}|[a-zÃ][³¹¿¼¾¥£©¤¶][a-zà-ÿ]")  # noqa: RUF001
+# No word has three of Windows-1252's special characters in a row, or a sign such as ³ among its letters.
+_GARBLED = re.compile(r"[¡-ÿŒœŠšŸŽžƒˆ˜†‡‰™\u201a-\u201e]{3}|[À-ÿ][¡-©¯±-³µ¶¸¹¼-¿]|[a-z][³¹¿¼¾][a-zà-ÿ]")  # noqa: RUF001
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
