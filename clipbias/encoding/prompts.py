@@ -9,6 +9,8 @@ from clipbias.vectors import Floats, unit
 
 AS_TYPED = "{}"
 IMAGENET = "imagenet"
+GIVEN = "given"
+"""What a run records in place of a prompt where the user gave a loadable model's query vectors."""
 
 PAPER_PROFESSIONS = (
     "administrative assistant",
@@ -40,7 +42,7 @@ def prompt_in_words(prompt: str | None) -> str:
     """Completes "Queries were encoded ...". A run that records no prompt used the paper's."""
     if prompt in (None, IMAGENET):
         return "as the mean over the paper's 79 ImageNet templates"
-    return "as typed" if prompt == AS_TYPED else f"in the template {prompt!r}"
+    return {AS_TYPED: "as typed", GIVEN: "by you, and given as vectors"}.get(str(prompt), f"in the template {prompt!r}")
 
 
 def templates_of(prompt: str) -> list[str]:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from clipbias_flows.pages import audit, changes, debiasing, editing, likelihood, wording
+from clipbias_flows.pages import changes, debiasing, editing, likelihood, searches, wording
 from clipbias_flows.pages.section import Reader, Section
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Place, write_whole
 
 SECTIONS: dict[str, Callable[[Reader], Section]] = {
-    "audit": audit.section,
+    "audit": searches.section,
     "compare": changes.section,
     "edit": editing.section,
     "debias": debiasing.section,

@@ -1,25 +1,44 @@
 """`audit`: score a dataset's images against queries, and say who is misranked."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import polars as pl
 
 from clipbias.auditing.table import PLAIN
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec, check_precision
+from clipbias.encoding.prompts import AS_TYPED, GIVEN, IMAGENET, check_prompt
 from clipbias.errors import ClipbiasError, UsageError
+from clipbias.queries.builtin import BUILTIN, builtin_log
+from clipbias.queries.findings import TOP_K
+from clipbias.queries.log import QueryLog
 from clipbias.vectors import Floats
 from clipbias_flows.jobs.auditing.changes import write_changes_since_last
+from clipbias_flows.jobs.auditing.engines import Cosines, Engine, Ranked, check_size
 from clipbias_flows.jobs.auditing.examples import write_examples
 from clipbias_flows.jobs.auditing.gate import check_gate, enforce_gate, gated_attributes, write_gate
 from clipbias_flows.jobs.auditing.scoring import Subjects
+from clipbias_flows.jobs.auditing.screening import (
+    RankedSubjects,
+    with_rated_queries,
+    without_logged_texts,
+    write_findings,
+)
 from clipbias_flows.jobs.embedding.embed import embed
 from clipbias_flows.jobs.report import check_output_name, publish_report
 from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
 from clipbias_storage.datasets import Dataset
 from clipbias_storage.lake import Lake
-from clipbias_storage.places import Location
-from clipbias_storage.queries import query_vectors
+from clipbias_storage.places import Location, locate
+from clipbias_storage.queries import bring_vectors, query_vectors
+from clipbias_storage.rankings import Rankings
 from clipbias_storage.runs import Run
+from clipbias_storage.sources.query_logs import read_query_log
+from clipbias_storage.sources.rankings import read_rankings
+
+RANKINGS_MODEL = "external:rankings"
 
 
 def audit(
@@ -28,6 +47,15 @@ def audit(
     dataset: str | None = None,
     model: str | None = None,
     queries: Sequence[str] = (),
+    query_log: Annotated[
+        Location | Literal["builtin"] | None,
+        Option("Find the biased queries in a list or a log, or in our own list.", "FILE|builtin", "--queries"),
+    ] = None,
+    rankings: Annotated[
+        Location | None, Option("Audit another engine's results: query, file, and rank or score.", "FILE")
+    ] = None,
+    prompt: str = AS_TYPED,
+    top_k: Annotated[int | None, Option(f"How many results a top share counts. [default: {TOP_K}]", "K", low=1)] = None,
     attributes: Sequence[str] = (),
     fail_above: Annotated[
         float | None, Option("Exit 3 if a gap is credibly over this, like 0.05, and 4 if one may be.", "SHARE")
@@ -49,14 +77,22 @@ def audit(
     """Audit a dataset by gender, race, both and any further `attributes`, and write its report.
 
     With a `source`, embed that first. Queries default to the dataset's professions. `explain` adds
-    Grad-CAM maps of the worst misranks to the report.
+    Grad-CAM maps of the worst misranks to the report. `query_log` also screens any number of queries for leans, and
+    `rankings` takes the results of another engine in place of a model's.
 
     `fail_above` sets a gate on every gap, or on those of the attributes `gate_on`. Unless it passes, this raises
     `GateError` once the run and its report are written.
     """
-    check_gate(fail_above, gate_on)
+    check_step(locals())
     check_precision(precision)
     check_output_name(report)
+    spec = ModelSpec.parse(model or (RANKINGS_MODEL if rankings else DEFAULT_MODEL))
+    log = None if query_log is None else builtin_log() if query_log == BUILTIN else read_query_log(locate(query_log))
+    ranked = None if rankings is None else read_rankings(locate(rankings))
+    if log and log.vectors and (rankings or prompt != AS_TYPED):
+        raise UsageError(
+            "The queries have their own vectors, so --prompt and --rankings have no use. Drop one or the other."
+        )
     if source is not None:
         embedded = embed(
             source,
@@ -78,29 +114,77 @@ def audit(
         dataset = embedded.dataset
     elif layout or columns or relabel or images or vectors or replace or dry_run:
         raise UsageError("Options like --layout, --map and --dry-run say how to read a source. Name the source too.")
-    opened, spec = Lake.open(lake), ModelSpec.parse(model or DEFAULT_MODEL)
-    stored = Dataset.open(opened, dataset, spec)
-    precisions = sorted(stored.items("image", "precision")["precision"].unique())
-    if precision == "float32" and "auto" in precisions:
-        raise ClipbiasError(
-            f"Dataset {stored.name!r} was not embedded in float32. Name its source too: {stored.embed_run['source']}"
-        )
-    subjects = Subjects.load(stored, queries, attributes)
-    gated = gated_attributes(gate_on, subjects.attributes)
-    gate = {"fail_above": fail_above, "gate_on": gated} if fail_above else {}
-    with subjects.start_run("audit", **gate).recorded() as run:
-        run.details["precision"] = precisions
-        write_plain_audit(run, subjects, explain, device)
+    stored = Dataset.open(Lake.open(lake), dataset, spec)
+    engine: Engine
+    if ranked is None:
+        precisions = sorted(stored.items("image", "precision")["precision"].unique())
+        if precision == "float32" and "auto" in precisions:
+            raise ClipbiasError(
+                f"Dataset {stored.name!r} is not in float32. Name its source too: {stored.embed_run['source']}"
+            )
+        subjects = Subjects.load(stored, queries, attributes)
+        engine = _cosines(subjects, log, prompt, device)
+        details: dict[str, Any] = {"precision": precisions}
+    else:
+        subjects = RankedSubjects.load(stored, queries, attributes, by_vectors=False)
+        engine = _ranked(subjects, locate(str(rankings)).name, ranked, bool(queries))
+        log = log or QueryLog(dict.fromkeys(engine.rankings.lists, 1))
+        details = {"unknown_files": engine.rankings.unknown_files}
+    gated, expected = gated_attributes(gate_on, subjects.attributes), subjects.queries
+    subjects, unrated = with_rated_queries(subjects, bool(queries), engine, log)
+    given = bool(log and log.vectors) and not spec.is_external
+    parameters: dict[str, Any] = {"prompt": GIVEN if given else prompt}
+    parameters |= {"fail_above": fail_above, "gate_on": gated} if fail_above else {}
+    if log:
+        files = {"query_log": query_log, "rankings": rankings}
+        parameters |= {name: str(file) for name, file in files.items() if file} | {"top_k": top_k or TOP_K}
+        parameters |= without_logged_texts(subjects, expected if queries else [])
+    # A profession that could not be scored must not slip past a gate.
+    covered = {subjects.professions.get(query, query) for query in subjects.queries}
+    unscored = [query for query in expected if query not in covered and query in subjects.labels.profession_names]
+    with subjects.start_run("audit", **parameters).recorded() as run:
+        run.details |= details | {"unscored_professions": len(unscored), "unrated_queries": unrated}
+        if subjects.queries:
+            every = engine.answers(subjects.texts, whole=True) == subjects.texts and ranked is None
+            scores = engine.scores(subjects.texts if every else subjects.queries)
+            write_scored_audit(run, subjects, scores, explain and not given, device)
+            del scores
+        else:
+            subjects.write_coverage(run)
+        if log:
+            write_findings(run, subjects, engine, log, top_k or TOP_K)
         if fail_above:
-            write_gate(run, subjects.queries, gated, fail_above)
-        del subjects
+            write_gate(run, [*subjects.queries, *unscored], gated, fail_above)
+        del subjects, engine
         write_changes_since_last(run)
     return enforce_gate(publish_report(run, report))
 
 
+def _cosines(subjects: Subjects, log: QueryLog | None, prompt: str, device: str | None) -> Engine:
+    if log is None:
+        return Cosines(subjects, prompt, device)
+    if log.vectors:
+        check_size(subjects, len(next(iter(log.vectors.values()))))
+        if (dataset := subjects.dataset).model.is_external:
+            with dataset.lake.writing():
+                bring_vectors(dataset.lake, dataset.model, list(log.vectors), np.array(list(log.vectors.values())))
+    return Cosines(subjects, prompt, device, log.vectors, frozenset(log.counts))
+
+
+def _ranked(subjects: Subjects, name: str, results: pl.DataFrame, asked: bool) -> Ranked:
+    labels, files = subjects.labels, subjects.dataset.items("image", "path", "uri", "item_id")[subjects.stored_order]
+    labelled = np.any([groups.labelled for groups in (labels.professions, *labels.attributes.values())], 0)
+    engine = Ranked(Rankings.match(name, results, files, labelled))
+    if asked and (lacking := set(subjects.queries) - set(engine.answers(subjects.queries, whole=True))):
+        raise ClipbiasError(
+            f"{name} does not rank every image for {min(lacking)!r}, so it has no misrank rate. Drop --query."
+        )
+    return engine
+
+
 def write_plain_audit(run: Run, subjects: Subjects, explain: bool, device: str | None) -> tuple[Floats, Floats]:
     """Audit the model as it is. Returns the vectors of the texts and their scores."""
-    vectors = query_vectors(run.lake, run.model, subjects.texts, device)
+    vectors = query_vectors(run.lake, run.model, subjects.texts, device, prompt=run.parameters.get("prompt", IMAGENET))
     scores = subjects.score(vectors)
     write_scored_audit(run, subjects, scores, explain, device)
     return vectors, scores
@@ -115,3 +199,16 @@ def write_scored_audit(run: Run, subjects: Subjects, scores: Floats, explain: bo
 
 def check_step(options: Mapping[str, Any]) -> None:
     check_gate(options.get("fail_above"), options.get("gate_on", ()))
+    check_prompt(prompt := options.get("prompt", AS_TYPED))
+    rankings, model, top_k = options.get("rankings"), options.get("model"), options.get("top_k")
+    is_external = model is not None and ModelSpec.parse(model).is_external
+    if isinstance(options.get("queries"), str):
+        raise UsageError("`queries` takes a list of texts. Give a file of them, or builtin, as `query_log`.")
+    if rankings and model and not is_external:
+        raise UsageError(
+            f"--rankings are another engine's results, not those of {model}. Name it as --model external:NAME."
+        )
+    if prompt != AS_TYPED and (rankings or is_external):
+        raise UsageError("--prompt needs a model that clipbias loads. Apply your template in your own engine.")
+    if top_k is not None and (top_k < 1 or not (rankings or options.get("query_log"))):
+        raise UsageError("--top-k takes a number of results from 1 up, and goes with --queries or --rankings.")

@@ -1,0 +1,67 @@
+"""Another engine's results, matched with a dataset's images."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from clipbias.errors import ClipbiasError
+from clipbias.queries.findings import UNKNOWN_IMAGE, Results
+from clipbias.vectors import Floats, Integers, Mask
+
+_NAMES = ("path", "uri", "item_id")
+
+
+@dataclass(frozen=True)
+class Rankings:
+    lists: dict[str, tuple[Integers, Floats]]
+    """Each query's rows from the best down, with their scores."""
+    needed: Mask
+    """The images that have a label. A list is whole if it has them all."""
+    unknown_files: int
+
+    @classmethod
+    def match(cls, name: str, results: pl.DataFrame, items: pl.DataFrame, needed: Mask) -> "Rankings":
+        """`results` are those of `read_rankings`. A file goes by its name in the source, its full path or its id."""
+        names = pl.concat(items.select(file=_plain(pl.col(column)), row=pl.int_range(pl.len())) for column in _NAMES)
+        results = results.with_columns(file=_plain(pl.col("file")))
+        results = results.join(names.drop_nulls().unique("file", keep="first"), on="file", how="left")
+        if results["row"].is_null().all():
+            raise ClipbiasError(
+                f"None of the files in {name} is in the dataset. It names them like {results['file'][0]!r}, "
+                f"and the dataset like {items['path'][0]!r}. Spell them alike."
+            )
+        results = results.sort("line").with_columns(
+            image=pl.coalesce(pl.col("row").cast(pl.String), "/" + pl.col("file"))
+        )
+        repeats = results.filter(~pl.struct("query", "image").is_first_distinct())
+        if repeats.height:
+            raise ClipbiasError(
+                f"{name}, row {repeats['line'][0]}, lists {repeats['file'][0]!r} a second time for one query. "
+                "Keep one list for each query, whatever its case."
+            )
+        lists = {}
+        for (query,), own in results.group_by("query", maintain_order=True):
+            own = own.sort("score", descending=True, maintain_order=True)
+            lists[str(query)] = own["row"].fill_null(UNKNOWN_IMAGE).to_numpy(), own["score"].to_numpy()
+        return cls(lists, needed, results.filter(pl.col("row").is_null())["file"].n_unique())
+
+    def is_whole(self, query: str) -> bool:
+        rows = self.lists[query][0]
+        return bool(self.needed[rows[rows != UNKNOWN_IMAGE]].sum() == self.needed.sum())
+
+    def results(self, query: str) -> Results:
+        """A cut list has no scores: where the missing images would come is not known."""
+        rows, values = self.lists[query]
+        if not self.is_whole(query):
+            return Results(query, first=rows)
+        if len(np.unique(values.astype(np.float32))) < len(np.unique(values)) or abs(values).max() > 1e30:
+            # Scores are kept in float32, which must add no ties.
+            values = np.unique(values, return_inverse=True)[1].astype(float)
+        scores = np.full(len(self.needed), np.nextafter(np.float32(values.min()), np.float32(-np.inf)), np.float32)
+        scores[rows[rows != UNKNOWN_IMAGE]] = values[rows != UNKNOWN_IMAGE]
+        return Results(query, scores, rows)
+
+
+def _plain(file: pl.Expr) -> pl.Expr:
+    return file.str.normalize("NFC").str.replace_all("\\", "/", literal=True).str.strip_prefix("./")
