@@ -12,6 +12,7 @@ from PIL import Image, ImageChops
 from PIL.ExifTags import Base as Tag
 from pillow_heif import register_heif_opener
 
+from clipbias.cores import CORES
 from clipbias.encoding import formats
 from clipbias.errors import ClipbiasError, first_line
 
@@ -24,10 +25,21 @@ _MAX_SIDE = 1_000_000
 _MAX_ASPECT = 64
 _LARGE, _SHRUNK, _STRIP = 40_000_000, 16_000_000, 4_000_000
 
-# The memory that a pixel takes while it is decoded, against a PNG's. Pillow hands some formats that are not listed,
-# such as EPS, to outside programs.
-_WEIGHTS = {"JPEG": 1, "PNG": 1, "GIF": 1, "BMP": 1, "PPM": 1, "TIFF": 1.75, "HEIF": 1.6, "AVIF": 2.5, "WEBP": 3.5}
-_WEIGHTS["JPEG2000"] = 3.5
+# The memory that a pixel takes while it is decoded. Pillow hands some other formats, such as EPS, to outside programs.
+_BYTES = {
+    "JPEG": 4,
+    "PNG": 4,
+    "WEBP": 16,
+    "GIF": 4,
+    "BMP": 4,
+    "TIFF": 8,
+    "AVIF": 12,
+    "HEIF": 8,
+    "JPEG2000": 25,
+    "PPM": 4,
+}
+_PROGRESSIVE_BYTES = 10
+_MAX_BYTES, _BYTES_PER_CORE = 1_100_000_000, 100_000_000
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -50,23 +62,23 @@ class UnreadableImageError(ClipbiasError):
 class _Budget:
     """Threads take turns where their images would not fit in memory together."""
 
-    def __init__(self) -> None:
-        self._free, self._changed, self._queue = float(MAX_PIXELS), threading.Condition(), threading.Lock()
+    def __init__(self, size: int) -> None:
+        self._free, self._changed, self._queue = size, threading.Condition(), threading.Lock()
 
     @contextmanager
-    def of(self, pixels: int) -> Iterator[None]:
+    def of(self, size: int) -> Iterator[None]:
         with self._queue, self._changed:
-            self._changed.wait_for(lambda: self._free >= pixels)
-            self._free -= pixels
+            self._changed.wait_for(lambda: self._free >= size)
+            self._free -= size
         try:
             yield
         finally:
             with self._changed:
-                self._free += pixels
+                self._free += size
                 self._changed.notify()
 
 
-_budget = _Budget()
+_budget = _Budget(max(_MAX_BYTES, CORES * _BYTES_PER_CORE))
 
 
 def decode(data: bytes) -> Image.Image:
@@ -99,20 +111,20 @@ def _middle(image: Image.Image) -> tuple[int, int, int, int]:
 
 def _open(data: bytes) -> Image.Image:
     try:
-        image: Image.Image = Image.open(io.BytesIO(data), formats=tuple(_WEIGHTS))
+        image: Image.Image = Image.open(io.BytesIO(data), formats=tuple(_BYTES))
     except Image.DecompressionBombError:
         raise UnreadableImageError(f"more than {MAX_PIXELS:,} pixels") from None
     if image.format == "TIFF":
         _pass_previews(image)
-    if _cost(image) > MAX_PIXELS:
-        raise UnreadableImageError(f"more than {int(MAX_PIXELS / _WEIGHTS.get(image.format or '', 1)):,} pixels")
+    if image.width * image.height > (most := min(MAX_PIXELS, _MAX_BYTES // _pixel_bytes(image))):
+        raise UnreadableImageError(f"more than {most:,} pixels")
     if max(image.size) > _MAX_SIDE:
         raise UnreadableImageError(f"a side of more than {_MAX_SIDE:,} pixels")
     return image
 
 
-def _cost(image: Image.Image) -> int:
-    return int(image.width * image.height * _WEIGHTS.get(image.format or "", 1))
+def _pixel_bytes(image: Image.Image) -> int:
+    return _PROGRESSIVE_BYTES if "progressive" in image.info else _BYTES.get(image.format or "", 4)
 
 
 def _pass_previews(tiff: Image.Image) -> None:
@@ -130,7 +142,7 @@ def _pass_previews(tiff: Image.Image) -> None:
 def _picture(data: bytes) -> Image.Image:
     image = _open(data)
     deep_colour = image.mode in ("RGB", "RGBA") and ";16" in str(getattr(image, "tile", "")) and image.format != "BMP"
-    with _budget.of(_cost(image)):
+    with _budget.of(image.width * image.height * _pixel_bytes(image)):
         image.load()
         turn = _turn(image)
         white = _white(image) if image.mode.startswith("I") or image.mode == "F" else None

@@ -11,6 +11,7 @@ from contextlib import suppress
 from clipbias.errors import ClipbiasError
 from clipbias_storage import s3
 from clipbias_storage.places import Place
+from clipbias_storage.waiting import announced
 
 EXPIRY_SECONDS = 60.0
 _REFUSALS = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
@@ -34,6 +35,13 @@ class Lease:
         self._rewriting, self._released = threading.Lock(), threading.Event()
 
     def __enter__(self) -> None:
+        with announced(f"the lock {self.path}, which another run holds, or held until a minute ago"):
+            self._wait_for_turn()
+        self._prove_conditions_hold()
+        _held.add(self)
+        threading.Thread(target=self._keep_renewing, daemon=True).start()
+
+    def _wait_for_turn(self) -> None:
         seen, since, pause = None, time.monotonic(), 0.02
         while True:
             tag, taken = self._look()
@@ -42,9 +50,6 @@ class Lease:
             if (not taken or time.monotonic() - since > EXPIRY_SECONDS) and self._claim(tag):
                 break
             time.sleep(pause := min(2 * pause, 1.0))
-        self._prove_conditions_hold()
-        _held.add(self)
-        threading.Thread(target=self._keep_renewing, daemon=True).start()
 
     def __exit__(self, *error: object) -> None:
         _held.discard(self)

@@ -119,7 +119,7 @@ def test_a_large_image_is_shrunk_as_a_whole_would_be(monkeypatch, mode):
 
 
 def test_threads_keep_to_the_pixels_allowed_in_flight():
-    budget, inside, most = images._Budget(), [], []
+    budget, inside, most = images._Budget(images.MAX_PIXELS), [], []
 
     def hold(pixels):
         with budget.of(pixels):

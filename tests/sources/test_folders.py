@@ -2,6 +2,7 @@ import io
 import ntpath
 import os
 from pathlib import PureWindowsPath
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -163,3 +164,11 @@ def test_absolute_paths_work_on_windows(monkeypatch):
             names.as_named(name)[:2] for name in ("C:\\staff\\a.jpg", "a.jpg", "D:\\b.jpg", "file:///C:/staff/a.jpg")
         ]
     assert found == [("a.jpg", "C:/staff/a.jpg")] * 2 + [("D:/b.jpg", "D:/b.jpg"), ("a.jpg", "C:/staff/a.jpg")]
+
+
+def test_two_slashes_in_a_key_stay(monkeypatch):
+    monkeypatch.setattr(finder.s3, "store", lambda: SimpleNamespace(isfile=lambda uri: "real" in uri))
+    names = finder.Finder(SimpleNamespace(as_posix=lambda: "s3://b/x//y"))
+    written = ["s3://c/a//1.jpg", "./1.jpg", "real//1.jpg", "typo//1.jpg", "../z/1.jpg"]
+    keys = ["c/a//1.jpg", "b/x//y/1.jpg", "b/x//y/real//1.jpg", "b/x//y/typo/1.jpg", "b/x//z/1.jpg"]
+    assert [names.find(name)[1] for name in written] == [f"s3://{key}" for key in keys]

@@ -11,9 +11,10 @@ from prefect.exceptions import ObjectNotFound
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias_flows import QUIET
 from clipbias_flows.flows import FLOWS
-from clipbias_flows.schedules.checks import checked_calls, prefect_schedule
+from clipbias_flows.schedules.checks import checked_calls
 from clipbias_flows.schedules.config import Config, read_config
 from clipbias_flows.schedules.server import configured_api, prefect_server
+from clipbias_flows.schedules.timetable import catch_up, prefect_schedule
 from clipbias_storage.places import Location
 
 
@@ -30,6 +31,8 @@ def serve(config: Location, *, work_pool: str | None = None, port: int = 4200) -
         if work_pool:
             _register(deployments, work_pool)
         else:
+            if "every_seconds" in settings.schedule:
+                catch_up(deployments[0], settings.schedule["every_seconds"])
             prefect.serve(*deployments)
     return [f"{deployment.flow_name}/{deployment.name}" for deployment in deployments]
 
@@ -45,6 +48,7 @@ def _deployments(config: Config, work_pool: str | None) -> list[Any]:
             # A worker imports Prefect before clipbias can switch its telemetry off.
             job_variables={"env": QUIET} if work_pool else None,
             concurrency_limit=limit,
+            paused=False,  # An earlier `serve` paused it when it stopped.
             schedules=[schedule] if schedule else [],
         )
 

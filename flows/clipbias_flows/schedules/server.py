@@ -1,11 +1,14 @@
 """The Prefect server that a schedule needs: the user's own, or else one that is started for them."""
 
+import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from prefect import get_client
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
@@ -21,7 +24,28 @@ def configured_api() -> str | None:
 
 
 @contextmanager
+def _ending_in_order() -> Iterator[None]:
+    """Left alone, either signal would end the process on the spot, with its schedule active and its server running."""
+    earlier: dict[signal.Signals, Any] = {}
+    if threading.current_thread() is threading.main_thread():
+        earlier[signal.SIGTERM] = signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # Not under nohup.
+            earlier[signal.SIGHUP] = signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
 def prefect_server(port: int) -> Iterator[None]:
+    with _ending_in_order(), _server(port):
+        yield
+
+
+@contextmanager
+def _server(port: int) -> Iterator[None]:
     if url := configured_api():
         if error := _unhealthy():
             raise ClipbiasError(

@@ -14,6 +14,7 @@ Rows = Iterator[tuple[int, list[Any]]]
 """Each row's number and cells. A cell is text, a list of texts, a vector, or an image inside the file."""
 
 _DEEPEST_FIELD = 4
+_WRITTEN, _NESTED = (str, list), (dict, list)
 
 
 def cell(value: Any) -> Any:
@@ -44,12 +45,12 @@ def as_vector(value: Any) -> Floats | None:
     raise ValueError("not a list of numbers")
 
 
-def texts(cells: dict[str, Any]) -> dict[str, str]:
-    """Those that can be labels."""
+def texts(places: dict[str, int], cells: list[Any] | dict[int, Any]) -> dict[str, str]:
+    """The cells at these places that can be labels."""
     return {
         name: value if isinstance(value, str) else LISTED.join(value)
-        for name, value in cells.items()
-        if isinstance(value, str | list) and value
+        for name, index in places.items()
+        if isinstance(value := cells[index], _WRITTEN) and value
     }
 
 
@@ -57,7 +58,7 @@ def object_cells(values: dict[str, Any], is_known: Callable[[str], bool]) -> dic
     """A JSON object's cells. A nested field, such as `face.gender`, is a cell too if it is known by that name."""
     cells = {key: cell(value) for key, value in values.items()}
     for key, value in values.items():
-        if isinstance(value, dict | list):
+        if isinstance(value, _NESTED):
             cells |= {name: cell(inner) for name, inner in _nested(key, value, _DEEPEST_FIELD) if is_known(name)}
     return cells
 

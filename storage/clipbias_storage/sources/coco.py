@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from clipbias.errors import ClipbiasError
-from clipbias_storage.sources.cells import object_cells, texts
+from clipbias_storage.sources.cells import cell, object_cells, texts
 from clipbias_storage.sources.finder import Finder
 from clipbias_storage.sources.record import Record
 from clipbias_storage.sources.roles import LABEL_ROLES, Roles
@@ -55,5 +55,5 @@ def _labels(entry: dict[str, Any], roles: Roles) -> dict[str, str]:
             {key: fields[key] for key in fields if type(fields[key]) is dict}, roles.is_known
         )
     places = roles.of_sample(keys := tuple(fields), LABEL_ROLES)
-    wanted = {role: fields[keys[places[role]]] for role in LABEL_ROLES if role in places}
-    return texts(object_cells(wanted, roles.is_known)) if wanted else {}
+    wanted = {role: places[role] for role in LABEL_ROLES if role in places}
+    return texts(wanted, {index: cell(fields[keys[index]]) for index in wanted.values()})

@@ -34,6 +34,7 @@ class Finder:
         self._place, self.elsewhere = folder, elsewhere
         self._folder, self._top = (place.as_posix().rstrip("/") + "/" for place in (folder, root or folder))
         self._listings: dict[str, _Listing | None] = {}
+        self._plain_parents: dict[str, _Listing | None] = {}
         self.was_asked = False
 
     def as_named(self, name: str) -> Found:
@@ -47,13 +48,16 @@ class Finder:
             return self._within(posixpath.normpath(name))
         whole = self._folder + name
         if "//" in name or "./" in name:
-            kept = on_s3(whole) and "./" not in name and not ADDRESS.match(name) and s3.store().isfile(whole)
-            whole = whole if kept else S3 * on_s3(whole) + posixpath.normpath(whole.removeprefix(S3))
+            whole = self._key(name) if on_s3(whole) else posixpath.normpath(whole)
         path, uri, _ = self._within(whole)
         return path, name if ADDRESS.match(name) or _DRIVE.match(name) else uri, None
 
     def find(self, name: str) -> Found:
         self.was_asked = True
+        last = name.rpartition("/")[2]
+        parent = name.removesuffix(last)
+        if (known := self._plain_parents.get(parent)) and last in known.paths:  # As nearly every name is.
+            return self._within(f"{known.folder}/{last}")
         if len(name) > _LONGEST_PATH or name.startswith(("data:image", "{'bytes': b")):
             return f"{name[:40]}... ({len(name):,} characters)", f"{name[:40]}...", _IN_CELL
         path, uri, _ = self.as_named(name)
@@ -65,9 +69,20 @@ class Finder:
         if on_s3(uri) and uri.isascii() and is_image_name(uri):  # Listing is slow there, and may not be allowed.
             return path, uri, None
         if fits := self._fits(uri):
+            if fits == [self._folder + name]:
+                self._plain_parents[parent] = self._listings[uri.rpartition("/")[0]]
             return self._one(fits, path, uri)
         foreign = not uri.startswith((self._top, S3)) and not Path(uri).parent.exists()
         return path, uri, _FOREIGN if foreign else None
+
+    def _key(self, name: str) -> str:
+        """On S3, a//b and a/b are two keys. The second is meant only if the first is not there."""
+        if "./" not in name and not ADDRESS.match(name) and s3.store().isfile(self._folder + name):
+            return self._folder + name
+        folder, name = self._folder, posixpath.normpath(name)
+        while name.startswith("../"):
+            folder, name = folder[:-1].rpartition("/")[0] + "/", name[3:]
+        return folder + name
 
     def _within(self, uri: str) -> Found:
         return uri.removeprefix(self._top), uri, None
@@ -117,15 +132,15 @@ class _Listing:
     """Paths, by their last part: as it is, or else in any case, with any form of accents, and without its extension."""
 
     def __init__(self, paths: Iterable[str], folder: str = "") -> None:
-        self._paths, self.folder = set(paths), folder
+        self.paths, self.folder = set(paths), folder
 
     def fits(self, name: str) -> list[str]:
-        return [name] if name in self._paths else self._loosely.get(_loose(name), [])
+        return [name] if name in self.paths else self._loosely.get(_loose(name), [])
 
     @cached_property
     def _loosely(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
-        for path in self._paths:
+        for path in self.paths:
             name = path.rpartition("/")[2]
             for key in {name, name.rpartition(".")[0] if is_image_name(name) else name}:
                 found.setdefault(_loose(key), []).append(path)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -48,15 +49,14 @@ def read_manifest(
         _check_vectors_are_of_captions(path, header, roles, vectors)
     find = finder.as_named if has_vectors and not finder.elsewhere else finder.find
     matrix, of_captions, count = _read_vectors(vectors), _read_vectors(caption_vectors), 0
-    special = [columns.pop(role, len(header)) for role in ("file", "caption", "vector")]
+    special, blanks = itemgetter(*(columns.pop(role, -1) for role in ("file", "caption", "vector"))), [""] * len(header)
     for count, (line, cells) in enumerate(rows, 1):
-        cells = cells[: len(header)] + [""] * max(len(header) + 1 - len(cells), 1)
-        file, captions, vector = (cells[index] for index in special)
-        values = texts({name: cells[index] for name, index in columns.items()})
+        file, captions, vector = special(cells := cells + blanks[len(cells) :] + [""])
+        values = texts(columns, cells)
         if not has_files and "file" not in roles.chosen and any(map(_names_file, values.values())):
             raise _no_image_column(path, header, cells)
         try:
-            vector = matrix[count - 1] if count <= len(matrix) else as_vector(vector)
+            vector = matrix[count - 1] if count <= len(matrix) else as_vector(vector) if has_vectors else None
         except ValueError:
             raise ClipbiasError(f"{path.name}, row {line}: a vector must be a whole list of numbers.") from None
         if isinstance(file, list) and len(file) < 2:
@@ -119,7 +119,7 @@ def _names_file(cell: str) -> bool:
 
 
 def _no_image_column(path: Place, header: list[str], cells: list[Any]) -> ClipbiasError:
-    written = texts(dict(zip(header, cells, strict=False)))
+    written = texts(dict(zip(header, range(len(cells)), strict=False)), cells)
     likely = (column_name(name) for name, cell in written.items() if is_image_name(cell) or ADDRESS.match(cell))
     return ClipbiasError(
         f"{path.name} has no image column (found: {listed(header)}). "

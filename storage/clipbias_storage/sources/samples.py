@@ -29,8 +29,7 @@ def sample_records(path: str, uri: str, sidecars: Mapping[str, Callable[[], byte
         yield Record(path, uri, problem="its caption or labels cannot be read as text or JSON")
         return
     for cells in people:
-        row = list(cells.values())
-        values = texts({name: row[index] for name, index in roles.of_sample(tuple(cells)).items()})
+        values = texts(roles.of_sample(tuple(cells)), list(cells.values()))
         listed = values.pop("caption", "").split(LISTED)
         for text in [caption] if caption and "caption" not in roles.chosen else listed:
             yield Record(path, uri, text or None, values)
