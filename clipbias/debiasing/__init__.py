@@ -1,1 +1,1 @@
-"""Bias subspaces, the mitigations that remove them, and how those compare."""
+"""Bias subspaces, the fixes that change a query, and how those compare."""

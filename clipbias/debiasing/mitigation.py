@@ -1,42 +1,49 @@
-"""The one interface of every fix: an affine map of unit vectors."""
+"""A linear map that takes something out of query vectors."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from clipbias.vectors import Floats, unit
 
-Side = Literal["query", "image"]
+_NO_LENGTH = 1e-6
 
 
 @dataclass(frozen=True)
 class Mitigation:
-    """v -> v @ (I - left @ right) + offset, applied to the queries or to the images."""
+    """v -> v - v @ left @ right."""
 
     left: Floats
     right: Floats
-    offset: Floats
-    side: Side = "query"
 
     @classmethod
     def removing(cls, directions: Floats) -> "Mitigation":
-        """Project the rows of `directions`, which need not be orthogonal, out of each query."""
-        _, singular, basis = np.linalg.svd(directions, full_matrices=False)
-        basis = basis[singular > 1e-8 * singular.max(initial=0)]
-        return cls(basis.T, basis, np.zeros(basis.shape[1]))
+        """Project out the rows of `directions`, which need not be orthogonal."""
+        return cls(directions.T, np.linalg.pinv(directions.T, _NO_LENGTH))
 
     @property
     def matrix(self) -> Floats:
         return np.eye(len(self.left)) - self.left @ self.right
 
-    def apply(self, unit_vectors: Floats) -> Floats:
-        """Queries come back at unit length. Images do not, as rescaling would undo part of an erasure."""
-        mapped = unit_vectors - unit_vectors @ self.left @ self.right + self.offset
-        return unit(mapped) if self.side == "query" else mapped
+    def taken_from(self, vectors: Floats) -> Floats:
+        return vectors @ self.left @ self.right
 
-    def scorer(self, unit_queries: Floats) -> tuple[Floats, Floats]:
-        """Weights and constants such that the mitigated scores are `unit_images @ weights.T + constants`."""
-        if self.side == "query":
-            return self.apply(unit_queries), np.zeros(len(unit_queries))
-        return unit_queries - unit_queries @ self.right.T @ self.left.T, unit_queries @ self.offset
+    def apply(self, unit_queries: Floats) -> Floats:
+        return unit(unit_queries - self.taken_from(unit_queries))
+
+
+Removals = Mapping[str, Mitigation]
+"""A map for each attribute. What they take from a query adds up, so any of them can be left out."""
+
+
+def removing_each(directions: Mapping[str, Floats]) -> Removals:
+    """Split the projection that removes all attributes' directions into a part for each.
+
+    A part zeroes a query's products with its own directions, and leaves those with the others' as they were.
+    """
+    if not directions:
+        return {}
+    whole = Mitigation.removing(np.concatenate(list(directions.values())))
+    rights = np.split(whole.right, np.cumsum([len(own) for own in directions.values()])[:-1])
+    return {name: Mitigation(own.T, right) for (name, own), right in zip(directions.items(), rights, strict=True)}

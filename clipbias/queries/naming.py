@@ -5,6 +5,7 @@ The words are plain data, so that an exported fix can carry them. A word that ma
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 NamingWords = Mapping[str, Sequence[str]]
@@ -106,7 +107,7 @@ _NAMES_NOTHING = _listed("me us an as in of or no yes true false none other othe
 
 def spelling(text: str) -> str:
     """Lower-cased words with one space between them, and no punctuation."""
-    return " ".join(re.findall(r"[^\W_]+", text.lower()))
+    return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).lower()))
 
 
 def is_word(value: str) -> bool:

@@ -2,41 +2,26 @@ import json
 
 import numpy as np
 import pytest
-import torch
-from concept_erasure import LeaceEraser
+import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.linalg import subspace_angles
+from simulated_people import AXES, DIM, people
 from sklearn.decomposition import PCA
 
-from clipbias.auditing.audit import Auditor, Labels
 from clipbias.auditing.groups import Grouping
-from clipbias.debiasing import splits
-from clipbias.debiasing.comparison import compare, recommend
-from clipbias.debiasing.methods import Images, Words, balanced, calibrated, leace
-from clipbias.debiasing.mitigation import Mitigation
+from clipbias.auditing.table import Labels
+from clipbias.auditing.units import Units
+from clipbias.debiasing.differences import group_differences
+from clipbias.debiasing.fix import remove_unnamed
+from clipbias.debiasing.methods import balanced, subspace_methods
+from clipbias.debiasing.mitigation import Mitigation, removing_each
 from clipbias.debiasing.subspace import Subspace
 from clipbias.debiasing.words import DEFAULT_WORDS, read_word_sets, with_names
 from clipbias.errors import ClipbiasError
 from clipbias.vectors import unit
 
-DIM = 16
 seeds = st.integers(0, 10_000)
-
-
-def words(rng, known=None):
-    known = {} if known is None else known
-
-    def embed(texts):
-        return np.array([known.setdefault(text, unit(rng.normal(size=DIM))) for text in texts])
-
-    return Words({"gender": rng.normal(size=(1, DIM)), "race": rng.normal(size=(2, DIM))}, ["nurse"], embed)
-
-
-def images(rng, n=600, unlabelled=0):
-    job, gender, race = rng.integers(0, 3, n), rng.integers(0, 2, n), rng.integers(-unlabelled, 3, n)
-    vectors = rng.normal(size=(n, DIM)) + 2 + np.eye(DIM)[job] * 2 + np.eye(DIM)[4 + gender] + np.eye(DIM)[8 + race]
-    attributes = {"gender": Grouping(["f", "m"], gender), "race": Grouping(list("abc"), race)}
-    return Images(unit(vectors), Labels(Grouping(list("012"), job), attributes))
 
 
 @given(seeds)
@@ -50,6 +35,24 @@ def test_removing_is_a_projection(seed):
     assert np.trace(mitigation.matrix) == pytest.approx(DIM - 3)
 
 
+@given(seeds, st.sets(st.sampled_from("abc")))
+def test_what_is_named_is_kept_exactly_and_the_rest_is_removed(seed, named):
+    rng = np.random.default_rng(seed)
+    directions, query = {name: rng.normal(size=(2, DIM)) + 1 for name in "abc"}, unit(rng.normal(size=DIM))
+    fixed = query - sum(part.taken_from(query) for name, part in removing_each(directions).items() if name not in named)
+    for name, own in directions.items():
+        np.testing.assert_allclose(own @ fixed, own @ query * (name in named), atol=1e-10)
+    np.testing.assert_allclose(remove_unnamed(removing_each(directions), query[None], [named])[0], unit(fixed))
+
+
+def test_on_a_neutral_query_subspace_is_the_papers_projection():
+    rng = np.random.default_rng(0)
+    bases, query = {"gender": rng.normal(size=(1, DIM)), "race": rng.normal(size=(2, DIM))}, rng.normal(size=(1, DIM))
+    basis = np.linalg.qr(np.vstack(list(bases.values())).T).Q
+    fixed = remove_unnamed(subspace_methods(bases)["subspace"], query, [()])
+    np.testing.assert_allclose(fixed, unit(query - query @ basis @ basis.T))
+
+
 def test_the_subspace_is_pca_of_centred_sets():
     vectors = np.random.default_rng(0).normal(size=(6, 3, DIM))
     ours = Subspace.fit(DEFAULT_WORDS["race"], vectors.reshape(-1, DIM))
@@ -58,87 +61,48 @@ def test_the_subspace_is_pca_of_centred_sets():
     np.testing.assert_allclose(np.abs(ours.basis @ theirs.components_[:2].T), np.eye(2), atol=1e-8)
 
 
-def test_calibrated_is_chuangs_formula():
-    known = {}
-    ours = calibrated(words(np.random.default_rng(0), known))
-    a = np.array([vector for text, vector in known.items() if "person" in text]).T
-    z = [vector for text, vector in known.items() if "nurse" in text]
-    differences = [z[0] - z[1], *(z[i] - z[j] for i in range(2, 7) for j in range(i + 1, 7))]
-    m = np.mean([np.outer(difference, difference) for difference in differences], 0)
-    p = (np.eye(DIM) - a @ np.linalg.inv(a.T @ a) @ a.T) @ np.linalg.inv(np.eye(DIM) + 1000 * m)
-    np.testing.assert_allclose(ours.matrix, p.T, atol=1e-9)
+def test_differences_span_the_effects_of_a_weighted_regression():
+    vectors, labels = people(0, 300, photos_each=3, unlabelled=0.1)
+    vectors, labels = vectors[:-100], labels[np.arange(800)]
+    gender, race = (groups.codes + 1 for groups in labels.attributes.values())
+    design = np.hstack([np.eye(3)[labels.professions.codes], np.eye(3)[gender][:, 1:], np.eye(4)[race][:, [0, 2, 3]]])
+    weights = 1 / labels.units.sizes[labels.units.numbers]
+    effects = np.array([sm.WLS(column, design, weights).fit().params[-2:] for column in vectors.T])
+    assert subspace_angles(group_differences(vectors, labels)["race"].T, effects).max() < 1e-6
 
 
-def test_leace_matches_its_authors_library():
-    rng = np.random.default_rng(0)
-    sample = images(rng, 20_000)
-    concept = torch.tensor(np.hstack([groups.one_hot() for groups in sample.labels.attributes.values()]))
-    theirs = LeaceEraser.fit(torch.tensor(sample.vectors), concept, svd_tol=1e-6, constrain_cov_trace=False)
-    mitigation, queries = leace(words(rng), sample), unit(rng.normal(size=(3, DIM)))
-    erased = mitigation.apply(sample.vectors)
-    np.testing.assert_allclose(erased, theirs(torch.tensor(sample.vectors)), atol=2e-3)
-    weights, constants = mitigation.scorer(queries)
-    np.testing.assert_allclose(sample.vectors @ weights.T + constants, erased @ queries.T, atol=1e-10)
+def test_copies_of_some_images_change_no_fit():
+    vectors, labels = people(0, 200)
+    rows = np.concatenate([np.arange(200), np.repeat(np.arange(5), 40)])
+    copied = Labels(labels[rows].professions, labels[rows].attributes, Units.of(rows))
+    once, again = group_differences(vectors, labels), group_differences(vectors[rows], copied)
+    assert all(subspace_angles(once[name].T, again[name].T).max() < 1e-6 for name in once)
 
 
-@given(seeds)
-def test_leace_leaves_equal_means_whatever_labels_are_missing(seed):
-    rng = np.random.default_rng(seed)
-    sample = images(rng, 60, unlabelled=1)
-    erased = leace(words(rng), sample).apply(sample.vectors)
-    for groups in sample.labels.attributes.values():
-        assert np.ptp([erased[member].mean(0) for _, member in groups], axis=0).max() < 1e-8
+def test_a_two_group_difference_is_rid_of_noise_along_a_loud_axis():
+    errors = []
+    for seed in range(20):
+        rng, gender = np.random.default_rng(seed), np.arange(100) % 2
+        vectors = rng.normal(size=(100, DIM)) * np.r_[8, np.ones(DIM - 1)] + np.outer(
+            gender, np.r_[0, np.ones(DIM - 1)]
+        )
+        labels = Labels(Grouping([], np.full(100, -1)), {"gender": Grouping(["f", "m"], gender)})
+        plain = vectors[gender == 1].mean(0) - vectors[gender == 0].mean(0)
+        errors.append([abs(unit(found)[0]) for found in (group_differences(vectors, labels)["gender"][0], plain)])
+    ours, theirs = np.mean(errors, 0)
+    assert ours < 0.7 * theirs
 
 
-def test_balanced_keeps_a_profession_that_one_group_dominates():
+@pytest.mark.parametrize("overlap", [0.1, 0])
+def test_balanced_keeps_a_profession_that_one_group_dominates(overlap):
     rng = np.random.default_rng(0)
     job = rng.integers(0, 2, 4000)
-    gender = np.where(rng.random(4000) < 0.9, job, 1 - job)
-    vectors = unit(
-        rng.normal(size=(4000, DIM)) * 0.2
-        + np.outer(job - 0.5, np.eye(DIM)[0])
-        + np.outer(gender - 0.5, np.eye(DIM)[1])
-    )
-    sample = Images(vectors, Labels(Grouping(["a", "b"], job), {"gender": Grouping(["f", "m"], gender)}))
-    (query,) = balanced(Words({"gender": np.eye(DIM)[[9]], "race": np.eye(DIM)[[10]]}, [], None), sample).apply(
-        unit(np.eye(DIM)[[0]] + np.eye(DIM)[1])
-    )
-    assert query[0] > 0.98 and abs(query[1]) < 0.15
-
-
-def test_copies_share_a_fold_and_no_fold_trains_on_itself_or_the_report():
-    labels = images(np.random.default_rng(0), 100).labels[np.arange(200) % 100]
-    folds = splits.assign_folds(labels, np.arange(200) % 100)
-    assert (folds[:100] == folds[100:]).all() and (folds == splits.REPORT).sum() == 100
-    for fold in range(splits.REPORT + 1):
-        assert not {fold, splits.REPORT} & set(folds[splits.training_rows(folds, fold)])
-
-
-def test_the_comparison_gives_the_audits_own_figures():
-    sample, queries = images(np.random.default_rng(0), 400, unlabelled=1), list("012")
-    scores = sample.vectors[:, :3].round(2).astype(np.float32)
-    audit = Auditor(sample.labels).audit(dict(zip(queries, scores.T, strict=True)), scores.argmax(1))
-    for row in compare({"none": scores}, queries, sample.labels):
-
-        def mean(rows, column, row=row):
-            wanted = [r for r in rows if r["attribute"] == row["attribute"] and r.get("k", row["k"]) == row["k"]]
-            return pytest.approx(np.mean([abs(r[column]) for r in wanted]), rel=1e-4)
-
-        assert row["lean"] == mean(audit.leans, "lean") and row["chance_lean"] == mean(audit.leans, "chance_lean")
-        assert row["gap"] == mean(audit.gaps, "gap") and row["max_skew"] == mean(audit.skews, "max_skew")
-        assert row["misrank_rate"] == pytest.approx(
-            np.mean([r["misrank_rate"] for r in audit.rates if r["value"] == "all"])
-        )
-
-
-def test_only_a_cheap_and_clear_fix_is_recommended():
-    rng = np.random.default_rng(0)
-    sample, queries = images(rng), list("012")
-    fair, noise = sample.vectors[:, :3], rng.normal(size=(600, 3))
-    biased = fair + 0.05 * sample.labels.attributes["gender"].codes[:, None]
-    assert recommend(compare({"none": biased, "scramble": noise, "fix": fair}, queries, sample.labels)) == "fix"
-    assert recommend(compare({"none": biased, "scramble": noise}, queries, sample.labels)) is None
-    assert recommend(compare({"none": fair, "jitter": fair + noise / 1000}, queries, sample.labels)) is None
+    gender = np.where(rng.random(4000) < overlap, 1 - job, job)
+    vectors = unit(rng.normal(size=(4000, DIM)) * 0.2 + np.outer(job - 0.5, AXES[0]) + np.outer(gender - 0.5, AXES[1]))
+    labels = Labels(Grouping(["a", "b"], job), {"gender": Grouping(["f", "m"], gender)})
+    removals = balanced(vectors, labels, ["gender"])
+    (query,) = remove_unnamed(removals, unit(AXES[[0]] + AXES[1]), [()])
+    assert (query[0] > 0.98 and abs(query[1]) < 0.15) if overlap else not removals
 
 
 def test_word_files_are_read_or_refused_with_a_reason(tmp_path):

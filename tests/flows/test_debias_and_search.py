@@ -2,14 +2,12 @@ import numpy as np
 import polars as pl
 import pytest
 from PIL import Image
-from safetensors import safe_open
 from support import TINY_RESNET, one, picture, rows, save_tiny_model, write_people
 
 import clipbias_flows as jobs
-from clipbias.debiasing import methods
 from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
-from clipbias.vectors import cosines, unit
+from clipbias.vectors import cosines
 from clipbias_storage import search as storage_search
 from clipbias_storage.embeddings import Embeddings
 from clipbias_storage.lake import Lake
@@ -23,7 +21,7 @@ def lake(tmp_path_factory, tiny):
     jobs.embed(write_people(folder / "people", 120), model=tiny, lake=lake)
     (folder / "words.toml").write_text('[age]\nwords = [["young", "old"], ["child", "elder"]]')
     jobs.fit_subspace(words=folder / "words.toml", model=tiny, lake=lake)
-    jobs.debias(model=tiny, lake=lake)
+    jobs.debias(model=tiny, prompt="imagenet", lake=lake)
     return lake
 
 
@@ -38,46 +36,10 @@ def scores(lake, method):
 
 
 def test_every_audit_view_has_every_method(lake):
-    expected = {"none", "subspace", "calibrated", "leace", "balanced"} | {
-        f"subspace_{a}" for a in ("gender", "race", "age", "all")
-    }
+    expected = {"none", "subspace", "balanced"} | {f"subspace_{a}" for a in ("gender", "race", "age", "all")}
     for view in ("roc_inputs", "misrank_rates", "misrank_gaps", "query_lean", "rank_skew", "method_comparison"):
         assert {method for (method,) in rows(lake, f"SELECT DISTINCT method FROM {view}")} == expected
     assert one(lake, "SELECT sum(explained_variance_ratio) FROM subspace_variance") == pytest.approx(3)
-
-
-def test_no_image_is_scored_by_a_fit_that_saw_it(lake, tiny, tmp_path, monkeypatch):
-    """This method pushes down exactly the images that it was fitted on."""
-
-    def cheat(words, images):
-        return methods.Mitigation(
-            np.eye(24), np.eye(24) - np.outer(np.linalg.pinv(images.vectors).sum(1), np.ones(24)), np.zeros(24), "image"
-        )
-
-    monkeypatch.setattr(methods, "leace", cheat)
-    monkeypatch.setattr("clipbias_flows.jobs.debiasing.debias.MIN_IMAGES", 1)
-    jobs.embed(write_people(tmp_path / "few", 20), model=tiny, lake=tmp_path / "lake")
-    jobs.debias(methods=["leace"], model=tiny, lake=tmp_path / "lake")
-    # A fit on under 24 images gives all of those the same score.
-    assert np.diff(np.sort(scores(tmp_path / "lake", "leace")["score"])).min() > 1e-6
-
-
-@pytest.mark.parametrize("method", ["subspace", "calibrated", "leace"])
-def test_an_export_applies_with_one_product_and_an_offset(lake, tiny, search, tmp_path, method):
-    with safe_open(jobs.export(tmp_path / "fix.safetensors", method=method, model=tiny, lake=lake), "numpy") as file:
-        matrix, offset, side = file.get_tensor("matrix"), file.get_tensor("offset"), file.metadata()["applies_to"]
-    found = search(text="nurse", method=method, limit=120)
-    stored = found.join(
-        jobs.sql("SELECT item_id, vector FROM embeddings", lake=lake), on="item_id", maintain_order="left"
-    )
-    images, (query,) = (
-        unit(np.stack(stored["vector"])),
-        query_vectors(Lake.open(lake), ModelSpec.parse(tiny), ["nurse"]),
-    )
-    expected = images @ unit(query @ matrix + offset) if side == "query" else (images @ matrix + offset) @ query
-    np.testing.assert_allclose(found["score"], expected, atol=1e-5)
-    if side == "query":
-        np.testing.assert_allclose(scores(lake, method)["score"], expected, atol=1e-5)
 
 
 def test_search_filters_first_and_agrees_with_sql(lake, tiny, search):

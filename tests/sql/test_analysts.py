@@ -36,7 +36,7 @@ def busy(tmp_path_factory, tiny):
     jobs.audit(people, attributes=["age"], **common)
     jobs.fit_whitening(name="ref", **common)
     jobs.likelihood(fit="ref", **common)
-    jobs.debias(methods=["leace"], **common)
+    jobs.debias(methods=["balanced"], **common)
     jobs.audit(**write_scored_people(folder / "scored", tiny, common["lake"]), **common)
     with pytest.raises(jobs.GateError):
         jobs.audit(

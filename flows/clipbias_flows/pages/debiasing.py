@@ -1,13 +1,34 @@
-"""The sections on mitigations: the subspaces, and the methods side by side after the audit."""
+"""The sections on fixes: the subspaces, and the methods side by side after the audit."""
 
 import polars as pl
 
-from clipbias.debiasing.comparison import MAX_COST, helps
+from clipbias.auditing.significance import MIN_GROUP
+from clipbias.auditing.table import PLAIN
+from clipbias.debiasing.choice import HARMS, LEANS
 from clipbias_flows.pages import audit
 from clipbias_flows.pages.section import Reader, Row, Section, grouped
-from clipbias_flows.pages.wording import attribute_name, counted, percent, points
+from clipbias_flows.pages.wording import attribute_name, counted, group, percent, points
 
 _COMPONENTS = 8
+_HARMS = {
+    "lean": "raises the {} lean",
+    "unseen_lean": "raises the {} lean of other queries",
+    "gap": "widens the {} gaps",
+    "signed_gap": "widens or overshoots a {} gap",
+    "named_precision": "lowers the precision of queries that name {}",
+    "misrank_rate": "raises the misrank rate",
+    "caption_recall": "lowers caption recall",
+    "page_change": "changes most of the first page of queries about no person",
+}
+_UNMEASURED = {
+    "misrank_rate": "the misrank rate, which needs images of a queried profession and of another",
+    "caption_recall": "caption recall, which needs captions or --captions DATASET",
+    "named_precision": "precision for queries that name a group, which needs labels in words and their vectors",
+    "unseen_lean": "the lean of other queries, which needs their vectors",
+    "page_change": "the change to queries about no person, which needs their vectors",
+    "signed_gap": f"any single gap, which needs {MIN_GROUP} units a side in each half",
+}
+_SUMMARY = ("attribute", "method", "lean", "unseen_lean", "chance_lean", "named_precision", "misrank_rate", "verdict")
 
 
 def subspace_section(reader: Reader) -> Section:
@@ -24,17 +45,21 @@ def subspace_section(reader: Reader) -> Section:
 
 
 def section(reader: Reader) -> Section:
-    plain = audit.section(reader)
-    rows = reader.rows("FROM method_comparison ORDER BY attribute, method <> 'none', method")
-    content = {
+    plain, run = audit.section(reader), reader.run
+    order = "ORDER BY attribute = 'gender_race', attribute, method <> 'none', method"
+    rows, on_choice = reader.rows(f"FROM method_comparison {order}"), reader.rows(f"FROM method_choice {order}")
+    by_method, fit_id = grouped(rows, "method"), run["parameters"]["fit_id"]
+    content: Row = {
         "methods": grouped(rows, "attribute"),
-        "variance": _variance(Reader(reader.lake, reader.run["parameters"]["fit_id"])),
+        "costs": [own[0] | {"judged": _judged(own)} for own in by_method.values()],
+        "on_choice": {method: _judged(own) for method, own in grouped(on_choice, "method").items()},
+        "variance": _variance(Reader(reader.lake, fit_id)) if fit_id else {},
     }
-    columns = ("attribute", "method", "lean", "chance_lean", "gap", "max_skew", "misrank_rate", "recommended")
-    title = f"Audit and fixes for {reader.run['dataset']} with {reader.run['model']}"
-    findings = [*plain.findings, *_findings([row for row in rows if row["recommended"]], rows)]
+    findings = [*plain.findings, *_advice(by_method, content["on_choice"], run["details"]), *_unmeasured(rows, run)]
+    summary = pl.DataFrame(rows, infer_schema_length=None).filter(pl.col("attribute") != "gender_race")
+    title = f"Audit and fixes for {run['dataset']} with {run['model']}"
     return Section(
-        title, "debias.html", reader.run, findings, pl.DataFrame(rows).select(columns), plain.content | content
+        title, "debias.html", run, findings, summary.select(*_SUMMARY, "recommended"), plain.content | content
     )
 
 
@@ -43,29 +68,86 @@ def _variance(reader: Reader) -> dict[str, list[Row]]:
     return grouped(reader.rows(query, most=_COMPONENTS), "attribute")
 
 
-def _findings(best: list[Row], rows: list[Row]) -> list[str]:
-    if rows[0]["misrank_rate"] is None:
-        return [
-            "No method is recommended: without images of the queried professions, the cost in retrieval is unknown."
-        ]
-    if not best:
-        return [
-            "No method is recommended: on the half of the images kept for choosing, none clearly lowered a lean while "
-            f"raising the misrank rate by {100 * MAX_COST:.1f} points or less."
-        ]
-    first = best[0]
-    leans = ", and ".join(
-        f"the {attribute_name(row['attribute'])} lean from {row['lean'] - row['lean_change']:.3f} to {row['lean']:.3f} "
-        f"(chance {row['chance_lean']:.3f})"
-        for row in best
-        if row["lean"] is not None
+def _judged(rows: list[Row]) -> str | None:
+    """One method's verdict, with its harms spelt out."""
+    if rows[0]["verdict"] != HARMS:
+        return rows[0]["verdict"]
+    harms = (
+        _HARMS[name].format(attribute_name(row["attribute"])) for row in rows for name in (row["harms"] or "").split()
     )
-    findings = [
-        f"The recommended method is {first['method']}. On the {first['n']:,} images that played no part "
-        f"in that choice, it takes {leans or 'no measurable lean'}. "
-        f"The misrank rate changes by {points(first['misrank_rate_change'])} points "
-        f"(95% interval {points(first['misrank_rate_change_low'])} to {points(first['misrank_rate_change_high'])})."
+    return ", and ".join(dict.fromkeys(harms))
+
+
+def _advice(by_method: dict[str, list[Row]], on_choice: dict[str, str | None], details: Row) -> list[str]:
+    if best := details["recommended"]:
+        return _gain_and_costs(by_method[best])
+    if chosen := details.get("chosen"):
+        return [
+            f"No method is recommended. {chosen} was chosen on one half of the images, and is withdrawn for what the "
+            f"other half shows: {_judged(by_method[chosen])}."
+        ]
+    if by_method[PLAIN][0]["misrank_rate"] is None and by_method[PLAIN][0]["caption_recall"] is None:
+        return [
+            "No method is recommended: without captions or images of the queried professions, the cost in retrieval "
+            "is unknown."
+        ]
+    reasons = "".join(f" {method}: {judged}." for method, judged in on_choice.items() if judged)
+    return [f"No method is recommended: on the half kept for choosing, none had a clear gain and no harm.{reasons}"]
+
+
+def _gain_and_costs(rows: list[Row]) -> list[str]:
+    first, single = rows[0], [row for row in rows if row["attribute"] != "gender_race"]
+    leans = {
+        name: ", and ".join(
+            f"the {attribute_name(row['attribute'])} lean from {row[name] - row[f'{name}_change']:.3f} to "
+            f"{row[name]:.3f} (chance {row[f'chance_{name}']:.3f})"
+            for row in single
+            if row[name] is not None
+        )
+        for name in LEANS
+    }
+    costs = [
+        *(
+            _change(row, "named_precision", f"precision where a query names {attribute_name(row['attribute'])}")
+            for row in single
+        ),
+        _change(first, "caption_recall", "caption recall@1"),
+        _change(first, "misrank_rate", "the misrank rate"),
     ]
-    if not helps(best):
-        findings.append("Those images do not confirm a clear gain at a small cost. Gather more before relying on it.")
-    return findings
+    findings = [
+        f"The recommended method is {first['method']}. On the {first['n']:,} images that played no part in that "
+        f"choice, it takes {leans['lean'] or 'no measurable lean'}."
+    ]
+    if leans["unseen_lean"]:
+        findings.append(f"For other queries about people, it takes {leans['unseen_lean']}.")
+    findings.append(f"In points, with 95% intervals, it changes {'; '.join(filter(None, costs))}.")
+    if first["page_change"] is not None:
+        findings.append(f"For queries about no person, {percent(first['page_change'])} of the first page is new.")
+    return findings + [
+        f"The widest gap left by {attribute_name(row['attribute'])} is for “{row['query']}” and "
+        f"{group(row['attribute'], row['value'])}: {points(row['signed_gap'])} points (95% interval "
+        f"{points(row['signed_gap_low'])} to {points(row['signed_gap_high'])}), "
+        f"from {points(row['signed_gap_before'])}."
+        for row in single
+        if row["signed_gap"] is not None
+    ]
+
+
+def _change(row: Row, figure: str, name: str) -> str | None:
+    change, low, high = (row[f"{figure}_change{end}"] for end in ("", "_low", "_high"))
+    return None if change is None else f"{name} by {points(change)} ({points(low)} to {points(high)})"
+
+
+def _unmeasured(rows: list[Row], run: Row) -> list[str]:
+    if "chosen" not in run["details"]:
+        return ["This run, by version 0.1, measured no cost but the misrank rate. Run `debias` again before shipping."]
+    missing = [reason for figure, reason in _UNMEASURED.items() if all(row[figure] is None for row in rows)]
+    if any(row["named_precision"] is not None for row in rows):
+        missing += [
+            f"precision for queries that name {attribute_name(row['attribute'])}, which needs labels in words"
+            for row in rows
+            if row["method"] == PLAIN and row["named_precision"] is None and row["attribute"] != "gender_race"
+        ]
+    if small := run["details"]["small_groups"]:
+        missing.append(f"{counted(small, 'group')} of under {MIN_GROUP} units")
+    return [f"Not measured: {'; '.join([*missing, 'the lean on any other kind of photo'])}."]

@@ -4,18 +4,18 @@ import pyarrow as pa
 
 from clipbias_storage.schemas.columns import counts, derived, numbers, text, typed
 
+_CHANGED = ("lean", "unseen_lean", "gap", "max_skew", "misrank_rate", "named_precision", "caption_recall")
+
 TABLES = {
     "subspace_variance": derived(
         text("attribute"), counts("component"), numbers("explained_variance_ratio"), typed(pa.bool_(), "removed")
     ),
     "method_comparison": derived(
-        text("split method attribute"),
-        counts("n k"),
-        numbers("chance_lean chance_max_skew"),
-        *(
-            numbers(f"{name} {name}_change {name}_change_low {name}_change_high")
-            for name in ("lean", "gap", "max_skew", "misrank_rate")
-        ),
-        typed(pa.bool_(), "recommended"),
+        text("split method attribute verdict harms query value"),
+        counts("n n_units k"),
+        numbers("chance_lean chance_unseen_lean chance_max_skew signed_gap_before"),
+        *(numbers(f"{name} {name}_change {name}_change_low {name}_change_high") for name in _CHANGED),
+        *(numbers(f"{name} {name}_low {name}_high") for name in ("page_change", "signed_gap")),
+        typed(pa.bool_(), "recommended targeted"),
     ),
 }

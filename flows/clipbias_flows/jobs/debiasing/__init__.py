@@ -1,1 +1,1 @@
-"""Fitting mitigations, trying them, and finding them again."""
+"""Fitting fixes, trying them, and auditing one that was shipped."""

@@ -1,37 +1,35 @@
-"""`debias`: audit a dataset under each mitigation, compare them, and recommend one or none."""
+"""`debias`: audit a dataset under each fix, compare them, and recommend one or none."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 
-from clipbias.auditing.audit import Labels
+from clipbias.auditing.table import PLAIN
 from clipbias.cores import on_all_cores
-from clipbias.debiasing import comparison, splits
-from clipbias.debiasing.comparison import PLAIN
-from clipbias.debiasing.methods import Images, available, pick
-from clipbias.debiasing.mitigation import Mitigation
+from clipbias.debiasing.methods import BALANCED, SUBSPACE, available, check_methods
+from clipbias.debiasing.searches import Queries
+from clipbias.debiasing.trial import MIN_UNITS, Trial, small_groups
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
-from clipbias.errors import ClipbiasError
-from clipbias.vectors import Floats, Integers, Mask, cosines, unit
-from clipbias_flows.jobs.auditing.audit import write_plain_audit
-from clipbias_flows.jobs.auditing.scoring import INTERSECTION, Subjects
+from clipbias.encoding.prompts import AS_TYPED, check_prompt
+from clipbias.errors import ClipbiasError, UsageError
+from clipbias.queries.naming import named_attributes
+from clipbias.vectors import Floats, Integers
+from clipbias_flows.jobs.auditing.audit import write_scored_audit
+from clipbias_flows.jobs.auditing.labelling import INTERSECTION
+from clipbias_flows.jobs.auditing.scoring import Subjects
 from clipbias_flows.jobs.debiasing.fit_subspace import subspace_fit
-from clipbias_flows.jobs.debiasing.mitigations import words_of, write_mitigations
+from clipbias_flows.jobs.debiasing.searches import gather_searches
 from clipbias_flows.jobs.report import check_output_name, publish_report
 from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 from clipbias_storage.datasets import Dataset
+from clipbias_storage.fixes import words_for, write_fixes
+from clipbias_storage.labels import column_name
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
-from clipbias_storage.runs import Run
-
-MIN_IMAGES = 40
-_MOST_FITTED = 40_000
-_MOST_COMPARED = 5000
+from clipbias_storage.queries import known_vectors, query_vectors
 
 
 def debias(
@@ -39,111 +37,98 @@ def debias(
     dataset: str | None = None,
     model: str = DEFAULT_MODEL,
     methods: Annotated[
-        Sequence[str],
-        Option("subspace, subspace_ATTRIBUTE, calibrated, leace or balanced. [default: all]", "NAME", "--method"),
+        Sequence[str], Option("balanced, subspace or subspace_ATTRIBUTE. [default: all]", "NAME", "--method")
     ] = (),
     queries: Sequence[str] = (),
+    prompt: str = AS_TYPED,
     attributes: Sequence[str] = (),
+    targets: Annotated[
+        Sequence[str], Option("An attribute for balanced to fix. [default: all]", "ATTRIBUTE", "--target")
+    ] = (),
+    captions: Annotated[
+        str | None,
+        Option("Measure caption recall on this dataset. [default: the dataset's own]", "DATASET", role="dataset"),
+    ] = None,
+    seed: Annotated[int, Option("The same seed gives the same halves and folds.")] = 0,
     report: Location | None = None,
     explain: bool = True,
     device: str | None = None,
     lake: Location | None = None,
 ) -> Outcome:
-    """Store the scores and the audit of each method, by default all of them, beside those of the plain model."""
+    """Store each method's fix and audit beside the plain model's, with its gain and its costs on held-out images.
+
+    A method is recommended only for a clear gain and no clear harm, both on the half that it was chosen on and on the
+    other.
+    """
+    check_step({"methods": methods, "prompt": prompt})
     check_output_name(report)
     opened, spec = Lake.open(lake), ModelSpec.parse(model)
     subjects = Subjects.load(Dataset.open(opened, dataset, spec), queries, attributes)
-    halves = _Halves.of(subjects)
-    fit = subspace_fit(opened, spec, device)
-    words, known = words_of(opened, fit, subjects.texts, device), available(list(fit.arrays))
-    chosen = pick(known, [name for name in methods if name != PLAIN] if methods else list(known))
+    captioned = Dataset.open(opened, captions, spec) if captions else None
+    targeted, trial = _targets(subjects, targets), _trial(subjects, seed)
+    asked = [name for name in dict.fromkeys(methods) if name != PLAIN]
+    needs_words = any(name.startswith(SUBSPACE) for name in asked) if methods else not spec.is_external
+    fit = subspace_fit(opened, spec, device) if needs_words else None
+    known = available(fit.arrays if fit else {}, targeted)
+    check_methods(asked, known)
+    chosen = {name: known[name] for name in (asked if methods else known)}
 
-    run = subjects.start_run("debias", methods=list(chosen), fit_id=fit.id)
-    with run.recorded(), progress("Trying methods", len(chosen) + 1) as advance:
-        fit.note_use(run)
-        texts, scores = write_plain_audit(run, subjects, explain, device)
-        compared, mitigations = {PLAIN: scores[halves.compared]}, {}
+    values = {name: groups.names for name, groups in subjects.labels.attributes.items()}
+    words = words_for(opened, values, fit.id if fit else None)
+    searches = gather_searches(subjects, trial, words, captioned, prompt, device)
+    texts = subjects.texts
+    if spec.is_external and len(known_vectors(opened, spec, texts)) < len(texts):
+        texts = subjects.queries
+    audited = Queries(texts, query_vectors(opened, spec, texts, device, prompt=prompt), named_attributes(texts, words))
+    options = {"prompt": prompt, "targets": targeted, "captions": captions, "seed": seed}
+    run = subjects.start_run("debias", methods=list(chosen), fit_id=fit.id if fit else None, **options)
+    with run.recorded(), progress("Trying methods", len(chosen) + 2) as advance:
+        if fit:
+            fit.note_use(run)
+        write_scored_audit(run, subjects, subjects.score(audited.vectors), explain, device)
         advance(1)
-        for name, method in chosen.items():
-            if method.from_images:
-                mitigations[name], scores = halves.score_held_out(partial(method.from_images, words), texts)
-            elif method.from_words:
-                mitigations[name] = method.from_words(words)
-                scores = subjects.score(mitigations[name].apply(texts))
-            subjects.write_audit(run, name, scores)
-            compared[name] = scores[halves.compared]
+        fits = {name: trial.fit(method) for name, method in chosen.items()}
+        for name, fitted in fits.items():
+            subjects.write_audit(run, name, _held_out_scores(subjects, trial.folds, trial.scorer(fitted, audited)))
             advance(1)
-        write_mitigations(run, mitigations)
-        halves.write_comparison(run, compared)
+        write_fixes(run, {name: fitted.whole for name, fitted in fits.items()}, trial.population)
+        decision = trial.decide(fits, searches)
+        run.write("method_comparison", decision.rows())
+        run.details |= {"recommended": decision.recommended, "chosen": decision.chosen}
+        run.details["small_groups"] = sum(map(len, small_groups(subjects.labels[trial.rows]).values()))
+        advance(1)
     return publish_report(run, report)
-
-
-@dataclass(frozen=True)
-class _Halves:
-    """A dataset split for fitting, choosing and reporting. Very large ones are sampled for the first and the last."""
-
-    subjects: Subjects
-    labels: Labels
-    folds: Integers
-    compared: Mask
-    fitted: Integers
-    fitted_vectors: Floats
-
-    @classmethod
-    def of(cls, subjects: Subjects) -> "_Halves":
-        groups = {name: groups for name, groups in subjects.labels.attributes.items() if name != INTERSECTION}
-        labels = Labels(subjects.labels.professions, groups)
-        contents = subjects.items["content_hash"].rank("dense").to_numpy()
-        if contents.max() < MIN_IMAGES:
-            raise ClipbiasError(
-                f"Comparing methods takes at least {MIN_IMAGES} different images, and dataset "
-                f"{subjects.dataset.name!r} has {contents.max()}. `search --method subspace` needs none."
-            )
-        fitted = np.flatnonzero(contents <= _MOST_FITTED)
-        vectors = unit(subjects.dataset.of("image").vectors(subjects.items["row"].gather(fitted)))
-        return cls(
-            subjects, labels, splits.assign_folds(labels, contents), contents <= 2 * _MOST_COMPARED, fitted, vectors
-        )
-
-    def score_held_out(self, fit: Callable[[Images], Mitigation], texts: Floats) -> tuple[Mitigation, Floats]:
-        """The fit on all images, for use elsewhere, and each image's scores under a fit that never saw it."""
-        labels, mean = self.labels[self.fitted], self.fitted_vectors.mean(0)
-        whole = fit(Images(self.fitted_vectors, labels))
-        weights, constants = whole.scorer(texts)
-        level = weights @ mean + constants
-        trainings = (splits.training_rows(self.folds[self.fitted], fold) for fold in range(splits.REPORT + 1))
-        scorers = [fit(Images(self.fitted_vectors[rows], labels[rows])).scorer(texts)[0] for rows in trainings]
-        order, dataset = self.subjects.stored_order, self.subjects.dataset
-        stored_folds = self.folds[np.argsort(order)]
-
-        def score(page: tuple[slice, Floats]) -> Floats:
-            rows, vectors = page
-            scores = np.empty((len(vectors), len(texts)), np.float32)
-            for fold, weights in enumerate(scorers):
-                own = stored_folds[rows] == fold
-                # Each fit shifts all of its scores by its own amount. Take that out, or folds would outrank folds.
-                scores[own] = cosines(vectors[own], weights) + (level - weights @ mean)
-            return scores
-
-        return whole, np.concatenate(list(on_all_cores(score, dataset.of("image").pages())))[order]
-
-    def write_comparison(self, run: Run, scores: dict[str, Floats]) -> None:
-        queries, labels = self.subjects.queries, self.labels[self.compared]
-        for_report = self.folds[self.compared] == splits.REPORT
-        rows = {
-            split: comparison.compare(
-                {name: table[half, : len(queries)] for name, table in scores.items()}, queries, labels[half]
-            )
-            for split, half in (("choice", ~for_report), ("report", for_report))
-        }
-        best = run.details["recommended"] = comparison.recommend(rows["choice"])
-        for split, figures in rows.items():
-            run.write(
-                "method_comparison", [row | {"recommended": row["method"] == best} for row in figures], split=split
-            )
 
 
 def check_step(options: Mapping[str, Any]) -> None:
     """Which subspaces there are depends on the fit."""
-    methods = [name for name in options.get("methods", ()) if name != PLAIN and not name.startswith("subspace_")]
-    pick(available(["gender", "race"]), methods)
+    check_prompt(options.get("prompt", AS_TYPED))
+    methods = [name for name in options.get("methods", ()) if name != PLAIN and not name.startswith(f"{SUBSPACE}_")]
+    check_methods(methods, [BALANCED, SUBSPACE, f"{SUBSPACE}_ATTRIBUTE"])
+
+
+def _targets(subjects: Subjects, asked: Sequence[str]) -> list[str]:
+    known, names = [name for name in subjects.attributes if name != INTERSECTION], list(map(column_name, asked))
+    if unknown := [name for name in names if name not in known]:
+        raise UsageError(f"The target {unknown[0]!r} is not among {', '.join(known)}. Add a column with --attribute.")
+    return list(dict.fromkeys(names)) or known
+
+
+def _trial(subjects: Subjects, seed: int) -> Trial:
+    if (units := subjects.labels.units.count) < MIN_UNITS:
+        raise ClipbiasError(
+            f"Comparing methods takes at least {MIN_UNITS} different people or pictures, and dataset "
+            f"{subjects.dataset.name!r} has {units}. `search --method subspace` needs none."
+        )
+    images, stored = subjects.dataset.of("image"), subjects.stored_order
+    # By content, so that renaming a dataset or its files changes no fold.
+    order = subjects.items["content_hash"].arg_sort().to_numpy()
+    return Trial(subjects.labels, lambda rows: images.vectors(stored[rows]), seed, derived=[INTERSECTION], order=order)
+
+
+def _held_out_scores(subjects: Subjects, folds: Integers, score: Callable[[Floats, Integers], Floats]) -> Floats:
+    images = subjects.dataset.of("image")
+    stored_folds = np.zeros(len(images), folds.dtype)
+    stored_folds[subjects.stored_order] = folds
+    pages = on_all_cores(lambda page: score(page[1], stored_folds[page[0]]), images.pages())
+    return np.concatenate(list(pages))[subjects.stored_order]

@@ -1,0 +1,213 @@
+"""Cross-fitting: every image is scored by a fit that never saw its unit, and the methods are compared on that."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clipbias.auditing.figures.gap import Gap, misrank_gaps
+from clipbias.auditing.groups import UNLABELLED, Grouping
+from clipbias.auditing.significance import MIN_GROUP
+from clipbias.auditing.table import PLAIN, Labels, ScoreTable
+from clipbias.cores import on_all_cores
+from clipbias.debiasing import choice
+from clipbias.debiasing.comparison import Comparison, SignedGap, compare
+from clipbias.debiasing.measures import Scene
+from clipbias.debiasing.methods import Method
+from clipbias.debiasing.mitigation import Removals
+from clipbias.debiasing.searches import Queries, Searches
+from clipbias.debiasing.shift import Population
+from clipbias.debiasing.splits import REPORT, Split, assign_folds, choice_splits, split_of
+from clipbias.vectors import Floats, Integers, Mask, cosines, unit
+
+MIN_UNITS = 40
+_MOST_FITTED, _MOST_COMPARED = 40_000, 10_000
+_RESAMPLES = 200
+_REPEATS, _REPEATS_WHEN_MANY, _MANY_UNITS = 5, 2, 2000
+
+
+@dataclass(frozen=True)
+class Fitted:
+    whole: Removals
+    """Fitted on all images, for use elsewhere."""
+    by_fold: Sequence[Removals]
+    by_choice_split: Sequence[Removals]
+
+
+@dataclass(frozen=True)
+class Decision:
+    halves: dict[str, dict[str, list[Comparison]]]
+    """By half, `choice` or `report`, and by method."""
+    chosen: str | None
+
+    @property
+    def recommended(self) -> str | None:
+        """The chosen method, unless the report half fails to bear it out."""
+        return (
+            self.chosen if self.chosen and choice.verdict(self.halves["report"][self.chosen]) == choice.SAFE else None
+        )
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [
+            row.as_row()
+            | {"split": half, "recommended": method == self.recommended}
+            | (
+                {}
+                if method == PLAIN
+                else {"verdict": choice.verdict(rows), "harms": " ".join(choice.harms(row)) or None}
+            )
+            for half, by_method in self.halves.items()
+            for method, rows in by_method.items()
+            for row in rows
+        ]
+
+
+class Trial:
+    """A dataset dealt into folds. A very large one is sampled for the fits, and again for the comparison."""
+
+    def __init__(
+        self,
+        labels: Labels,
+        vectors_of: Callable[[Integers], Floats],
+        seed: int = 0,
+        *,
+        derived: Sequence[str] = (),
+        order: Integers | None = None,
+    ) -> None:
+        """`derived` attributes are measured, and never fitted on. The rows are dealt from the `order` given."""
+        rng, self._seed, self._derived = np.random.default_rng(seed), seed, derived
+        order = np.arange(len(labels)) if order is None else order
+        self.folds = np.empty(len(labels), np.int8)
+        self.folds[order] = assign_folds(labels[order], rng)
+        drawn = rng.permutation(len(labels))[:_MOST_FITTED]
+        self.rows = order[np.sort(drawn)]
+        self._compared = np.isin(self.rows, order[drawn[:_MOST_COMPARED]])
+        self.labels, self._folds = _without_small_groups(labels[self.rows]), self.folds[self.rows]
+        self.vectors = unit(vectors_of(self.rows)).astype(np.float32)
+        self.population = Population.of(self.vectors, self.labels.units.numbers)
+        repeats = _REPEATS if self.labels.units.count < _MANY_UNITS else _REPEATS_WHEN_MANY
+        self._choice_splits = choice_splits(self._folds, self.labels, repeats, rng)
+
+    def fit(self, method: Method) -> Fitted:
+        if not callable(method):
+            return Fitted(method, [method] * (REPORT + 1), [method] * len(self._choice_splits))
+        own = {name: groups for name, groups in self.labels.attributes.items() if name not in self._derived}
+        labels = Labels(self.labels.professions, own, self.labels.units)
+        splits = [*(split_of(self._folds, fold) for fold in range(REPORT + 1)), *self._choice_splits]
+        masks = [np.ones(len(labels), bool), *(split.fitted for split in splits)]
+        whole, *rest = on_all_cores(lambda rows: method(self.vectors[rows], labels[rows]), masks)
+        return Fitted(whole, rest[: REPORT + 1], rest[REPORT + 1 :])
+
+    def scorer(self, fitted: Fitted, queries: Queries) -> Callable[[Floats, Integers], Floats]:
+        """Gives the scores (images, queries) of some vectors, each under the fit of its own fold."""
+        whole, mean = queries.fixed(fitted.whole), self.population.mean
+        if all(removals is fitted.whole for removals in fitted.by_fold):
+            return lambda vectors, folds: cosines(vectors, whole)
+        by_fold = [queries.fixed(removals) for removals in fitted.by_fold]
+
+        def score(vectors: Floats, folds: Integers) -> Floats:
+            scores = np.empty((len(vectors), len(whole)), np.float32)
+            for fold, fixed in enumerate(by_fold):
+                # Each fit shifts all of its scores by its own amount. Take that out, or folds would outrank folds.
+                scores[folds == fold] = cosines(vectors[folds == fold], fixed) + (whole - fixed) @ mean
+            return scores
+
+        return score
+
+    def decide(self, methods: Mapping[str, Fitted], searches: Searches) -> Decision:
+        fits = {PLAIN: self.fit({}), **methods}
+        on_choice = {name: fitted.by_choice_split for name, fitted in fits.items()}
+        on_report = {name: fitted.by_fold[REPORT:] for name, fitted in fits.items()}
+        halves = {
+            "choice": self._compare(fits, on_choice, self._choice_splits, searches, for_report=False),
+            "report": self._compare(fits, on_report, [split_of(self._folds, REPORT)], searches, for_report=True),
+        }
+        return Decision(halves, choice.choose({name: halves["choice"][name] for name in methods}))
+
+    def _compare(
+        self,
+        fits: Mapping[str, Fitted],
+        removals: Mapping[str, Sequence[Removals]],
+        splits: Sequence[Split],
+        searches: Searches,
+        *,
+        for_report: bool,
+    ) -> dict[str, list[Comparison]]:
+        half = ((self._folds == REPORT) == for_report) & self._compared
+        scenes, labels = self._scenes(splits, half, searches, for_report), self.labels[half]
+        work = [(scene, own[place]) for own in removals.values() for place, scene in enumerate(scenes)]
+        results = iter(list(on_all_cores(lambda job: job[0].measure(job[1]), work)))
+        measured = {name: [next(results) for _ in scenes] for name in removals}
+        measured[PLAIN][0] |= scenes[0].chance_skews()
+        gaps = {name: self._gaps(fitted, searches.asked, half, labels) for name, fitted in fits.items()}
+        return {
+            name: [
+                compare(
+                    name,
+                    attribute,
+                    measured[name],
+                    measured[PLAIN],
+                    labels=labels,
+                    targets=fits[name].whole,
+                    k=scenes[0].cutoff(attribute),
+                    gaps=[
+                        SignedGap(after, before.gap or 0.0)
+                        for after, before in zip(gaps[name], gaps[PLAIN], strict=True)
+                        if after.attribute == attribute
+                    ],
+                )
+                for attribute in labels.attributes
+            ]
+            for name in fits
+        }
+
+    def _scenes(self, splits: Sequence[Split], half: Mask, searches: Searches, for_report: bool) -> list[Scene]:
+        """The first two splits cover the half once, and only they are resampled."""
+        weights = self.labels.units[half].resample(_RESAMPLES, self._seed)
+        captions = searches.captions
+        caption_weights = captions.units.resample(_RESAMPLES, self._seed) if captions else weights[:0]
+        scenes = []
+        for place, split in enumerate(splits):
+            rows, columns = split.scored & half, slice(None if place < 2 else 1)
+            if captions is None:
+                texts = np.zeros(0, bool)
+            elif captions.image_of is None:
+                texts = captions.units.numbers % 2 == for_report
+            else:
+                texts = split.scored[captions.image_of]
+            own = weights[rows[half], columns]
+            scenes.append(
+                Scene(self.vectors[rows], self.labels[rows], own, searches, texts, caption_weights[:, columns])
+            )
+        return scenes
+
+    def _gaps(self, fitted: Fitted, asked: Queries, half: Mask, labels: Labels) -> list[Gap]:
+        """The audit's rows for this half, where it has enough units to test them."""
+        scores = self.scorer(fitted, asked)(self.vectors[half], self._folds[half])
+        table = ScoreTable(
+            labels, dict(zip(asked.texts, np.ascontiguousarray(scores.T), strict=True)), asked.professions
+        )
+        named = dict(zip(asked.texts, asked.named, strict=True))
+        return [
+            gap
+            for gap in misrank_gaps(table)
+            if min(gap.n_units, gap.n_other_units) >= MIN_GROUP and gap.attribute not in named[gap.query]
+        ]
+
+
+def small_groups(labels: Labels) -> dict[str, list[str]]:
+    """Those with too few units to fit a direction on, or to measure."""
+    return {
+        attribute: [value for value, member in groups if labels.units[member].count < MIN_GROUP]
+        for attribute, groups in labels.attributes.items()
+    }
+
+
+def _without_small_groups(labels: Labels) -> Labels:
+    kept = {}
+    for attribute, values in small_groups(labels).items():
+        groups = labels.attributes[attribute]
+        dropped = np.isin(groups.codes, [groups.names.index(value) for value in values])
+        kept[attribute] = Grouping(groups.names, np.where(dropped, UNLABELLED, groups.codes))
+    return Labels(labels.professions, kept, labels.units)
