@@ -93,6 +93,8 @@ class ScoreTable(_Remembering):
     """Which images are relevant to a query, where that is not the profession of the same name."""
     best_profession: Integers | None = None
     """The place in `labels.profession_names` that each image scores highest for, where all were scored."""
+    unasked: Mapping[str, Floats] = field(default_factory=dict)
+    """The scores of any other professions' names, which help to tell whether the scores know the professions."""
 
     def profession_of(self, query: str) -> str:
         return self.professions.get(query, query)

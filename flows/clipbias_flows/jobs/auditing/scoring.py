@@ -99,7 +99,9 @@ class Subjects:
         columns, best = np.ascontiguousarray(scores.T, np.float32), None
         if (names := self.labels.profession_names) and len(columns) == len(self.texts):
             best = scores[:, [self.texts.index(name) for name in names]].argmax(1)
-        return ScoreTable(self.labels, dict(zip(self.queries, columns, strict=False)), self.professions, best)
+        unasked = dict(zip(self.texts, columns, strict=False))
+        asked = {query: unasked.pop(query) for query in self.queries}
+        return ScoreTable(self.labels, asked, self.professions, best, unasked)
 
     def write_coverage(self, run: Run) -> None:
         rejects = self.dataset.rejects().filter(modality="image")
