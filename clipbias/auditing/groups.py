@@ -41,9 +41,8 @@ class Grouping:
     def sizes(self) -> Integers:
         return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
 
-    def sorted_within(self, values: Floats) -> dict[str, Floats]:
-        """Each group's values, upwards. Sorting values is many times faster than sorting by them."""
-        return {name: np.sort(values.compress(member)) for name, member in self}
+    def series(self) -> pl.Series:
+        return pl.Series([*self.names, None], dtype=pl.String).gather(self.codes)
 
     def one_hot(self) -> Floats:
         """(items, groups), with a row of zeros for an unlabelled item."""

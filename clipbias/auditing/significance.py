@@ -10,6 +10,8 @@ import numpy as np
 from clipbias.vectors import Floats
 
 ALPHA = 0.05
+GROUP_ALPHA = 0.04
+"""For an audit's single groups. The overall tests take the rest, so that about ALPHA of fair audits report anything."""
 MIN_GROUP = 10
 """The fewest units on each side of a test."""
 TOO_FEW, NO_CLEAR_GAP = "too few images", "no clear gap"
@@ -21,6 +23,7 @@ class Wording(NamedTuple):
     neither: str
     least: float = 0.0
     """A smaller difference is printed as zero."""
+    alpha: float = ALPHA
 
 
 @dataclass(kw_only=True)
@@ -56,5 +59,6 @@ def judge(tests: Mapping[Hashable, Sequence[tuple[Any, float]]], wording: Wordin
     for rows, p_adjusted in zip(tests.values(), adjusted.tolist(), strict=True):
         for row, figure in rows:
             row.p_adjusted, row.verdict = p_adjusted, wording.neither
-            if p_adjusted <= ALPHA and abs(figure - even) >= wording.least and not row.ci_low <= even <= row.ci_high:
+            clear = abs(figure - even) >= wording.least and not row.ci_low <= even <= row.ci_high
+            if clear and p_adjusted <= wording.alpha:
                 row.verdict = wording.above if figure > even else wording.below

@@ -60,6 +60,11 @@ class Units:
         numbers[self.shared] = len(self.codes) - len(self.shared) + self._shared_numbers
         return numbers
 
+    @property
+    def keys(self) -> Integers:
+        """Each row's unit as it is stored: negative for a row that stands alone, which SQL then need not group."""
+        return np.where(self.codes == ALONE, -1 - np.arange(len(self.codes)), self.codes)
+
     @cached_property
     def sizes(self) -> Integers:
         return np.concatenate([np.ones(len(self.codes) - len(self.shared), int), self._shared_sizes])

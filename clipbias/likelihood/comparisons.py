@@ -1,4 +1,4 @@
-"""How likelihoods differ: from the reference, between groups, with caption length, and from a source image.
+"""How likelihoods differ: from the reference, between groups, and from a source image.
 
 Intervals and tests count units: a person's photos, or the captions of one image, are not independent.
 """
@@ -6,7 +6,6 @@ Intervals and tests count units: a person's photos, or the captions of one image
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,12 +19,10 @@ from clipbias.auditing.table import EVERYONE
 from clipbias.auditing.units import Units
 from clipbias.vectors import Floats
 
-Row = dict[str, Any]
+NO_BINS = pl.DataFrame(schema={"bin": int, "bin_low": float, "bin_high": float, "reference_share": float})
 
 _WORDING = Wording("less likely", "more likely", NO_CLEAR_GAP, least=0.005)
 _BINS = 40
-_LONGEST_CAPTION = 40
-_VALUE = pl.col("log_likelihood")
 
 
 @dataclass
@@ -87,30 +84,15 @@ def by_group(values: Floats, domains: Grouping, attributes: Mapping[str, Groupin
     return rows
 
 
-def histogram(items: pl.DataFrame, reference: Floats) -> list[Row]:
+def histogram_bins(values: Floats, reference: Floats) -> pl.DataFrame:
     """Bins that all domains share. The outer two stretch to the extremes, so one outlier cannot flatten the rest."""
-    values = items["log_likelihood"].to_numpy()
     limits = np.concatenate([np.quantile(part, [0.005, 0.995]) for part in (values, reference) if len(part)])
     inner = np.linspace(limits.min() - 0.5, limits.max() + 0.5, _BINS + 1)
     edges = np.concatenate([[min(inner[0], values.min())], inner[1:-1], [max(inner[-1], values.max())]])
-
-    def count(part: Floats) -> Floats:
-        return np.histogram(part.clip(inner[0], inner[-1]), _BINS, (inner[0], inner[-1]))[0]
-
-    expected = count(reference) / len(reference) if len(reference) else [None] * _BINS
-    return [
-        {"domain": domain, "bin": index, "bin_low": edges[index], "bin_high": edges[index + 1]}
-        | {"n": int(n), "share": n / part.height, "reference_share": expected[index]}
-        for (domain,), part in items.select("domain", "log_likelihood").group_by("domain")
-        for index, n in enumerate(count(part["log_likelihood"].to_numpy()))
-    ]
-
-
-def by_length(captions: pl.DataFrame) -> list[Row]:
-    """One row for each number of `words`, each with the rank correlation over all captions."""
-    correlation = captions.select(pl.corr("words", _VALUE, method="spearman").fill_nan(None)).item()
-    rows = distributions(captions, captions["words"].clip(upper_bound=_LONGEST_CAPTION))
-    return [row | {"rank_correlation": correlation} for row in rows]
+    counts = np.histogram(reference.clip(inner[0], inner[-1]), inner)[0]
+    shares = counts / len(reference) if len(reference) else None
+    bins = {"bin": range(_BINS), "bin_low": edges[:-1], "bin_high": edges[1:], "reference_share": shares}
+    return pl.DataFrame(bins, NO_BINS.schema)
 
 
 def paired_changes(pairs: pl.DataFrame, attributes: Sequence[str]) -> list[GenerationChange]:
@@ -131,20 +113,3 @@ def paired_changes(pairs: pl.DataFrame, attributes: Sequence[str]) -> list[Gener
                 row.p_value, tests[attribute, value] = p_value, [(row, mean)]
     judge(tests, Wording(_WORDING.below, _WORDING.above, NO_CLEAR_GAP))
     return rows
-
-
-def distributions(items: pl.DataFrame, key: pl.Series) -> list[Row]:
-    return (
-        items.select(key, _VALUE, "percentile", "unit")
-        .group_by(key.name)
-        .agg(
-            n=pl.len(),
-            n_units=pl.col("unit").n_unique(),
-            median_log_likelihood=_VALUE.median(),
-            mean_log_likelihood=_VALUE.mean(),
-            lower_quartile=_VALUE.quantile(0.25, "linear"),
-            upper_quartile=_VALUE.quantile(0.75, "linear"),
-            median_percentile=pl.col("percentile").median(),
-        )
-        .to_dicts()
-    )

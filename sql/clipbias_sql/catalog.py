@@ -2,14 +2,32 @@
 
 import re
 import tomllib
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
+from string import Template
+
+from clipbias_storage import labels
+from clipbias_storage.lake import quote
 
 _FOLDER = Path(__file__).parent
 _ENDS = {"low": "lower", "high": "upper"}
+_VARIANTS = {
+    character: plain
+    for character in map(chr, [*range(0xA0, 0x100), *range(0x2000, 0x20A0), *range(0xFF01, 0xFFA0)])
+    if len(plain := unicodedata.normalize("NFKC", character)) == 1 and plain != character
+}
+_LABEL_RULES = {
+    "WIDE": quote("".join(_VARIANTS)),
+    "NARROW": quote("".join(_VARIANTS.values())),
+    "INVISIBLE": r"'[\x00\x{ad}\x{200b}\x{200e}\x{200f}\x{2060}\x{feff}]'",
+    "WHOLE_NUMBER": quote(labels.WHOLE_NUMBER.pattern),
+    "UNLABELLED": ", ".join(map(quote, sorted(labels.UNLABELLED))),
+}
+"""What macros/labels.sql takes from the rules that an audit cleans by. DuckDB has no NFKC of its own."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +54,7 @@ def relations() -> dict[str, Relation]:
     """Views and macros by name. A file of macros stands under the name of each."""
     found: dict[str, Relation] = {}
     for path in sorted(_FOLDER.glob("*/*.sql")):
-        body = path.read_text(encoding="utf-8")
+        body = Template(path.read_text(encoding="utf-8")).safe_substitute(_LABEL_RULES)
         comment = " ".join(re.findall(r"^-- (?![a-z0-9_]+: )(.*)", body, re.MULTILINE))
         meanings = tuple(re.findall(r"^-- ([a-z0-9_]+): (.*)", body, re.MULTILINE))
         macros = re.findall(r"CREATE MACRO (\w+)", body)
@@ -46,15 +64,23 @@ def relations() -> dict[str, Relation]:
     return found
 
 
-def needed_for(names: Iterable[str]) -> list[Relation]:
-    """The relations among `names` and all that they read, each after those that it reads."""
-    known, needs = relations(), dict[Relation, set[Relation]]()
+def needed_for(names: Iterable[str], given: Collection[str] = ()) -> list[Relation]:
+    """The relations among `names` and all that they read but for those `given`, each after those that it reads."""
+    known = {name: relation for name, relation in relations().items() if name not in given}
+    needs: dict[Relation, set[Relation]] = {}
     waiting = [known[name] for name in sorted(names) if name in known]
     while waiting:
         if (relation := waiting.pop()) not in needs:
             needs[relation] = {known[word] for word in relation.words if word in known} - {relation}
             waiting += needs[relation]
     return list(TopologicalSorter(needs).static_order())
+
+
+def macros_over(views: Collection[str]) -> list[Relation]:
+    """The macros that read nothing but these views, each after those that it calls."""
+    files = {path.stem for path in _FOLDER.glob("macros/*.sql")}
+    macros = [name for name, relation in relations().items() if relation.name in files]
+    return needed_for((name for name in macros if {each.name for each in needed_for([name], views)} <= files), views)
 
 
 def column_comment(view: str, column: str) -> str:

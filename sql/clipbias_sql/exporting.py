@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 
 from clipbias.errors import ClipbiasError, first_line
-from clipbias_sql.catalog import comment_statements
+from clipbias_sql.catalog import comment_statements, macros_over
 from clipbias_storage.lake import quote
 from clipbias_storage.places import Place
 
@@ -16,7 +16,7 @@ from clipbias_storage.places import Place
 def write_database(
     connection: duckdb.DuckDBPyConnection, views: Sequence[str], path: Place, dataset: str | None
 ) -> None:
-    """Each view becomes a table with its comments, in the format that every DuckDB since 1.0 opens."""
+    """Each view becomes a table with its comments, beside the macros that read them, in DuckDB 1.0's format."""
     with _built_aside(path) as draft:
         connection.execute(f"ATTACH {quote(str(draft))} AS exported (STORAGE_VERSION 'v1.0.0')").complete()
         try:
@@ -25,8 +25,11 @@ def write_database(
                 connection.execute(
                     f"CREATE TABLE exported.{view} AS {_rows(connection, view, dataset)}; {comments}"
                 ).complete()
+            connection.execute(
+                ";".join(["USE exported", *(macro.statement for macro in macros_over(views))])
+            ).complete()
         finally:
-            connection.execute("DETACH exported").complete()
+            connection.execute("USE memory; DETACH exported").complete()
         # A client would replay the log of the file that this replaces.
         path.with_name(f"{path.name}.wal").unlink(missing_ok=True)
 

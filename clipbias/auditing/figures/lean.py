@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from clipbias.auditing.pairing import Leans, Pairing
 from clipbias.auditing.rows import GroupRow
-from clipbias.auditing.significance import Judged, Wording, judge, two_sided_p
+from clipbias.auditing.significance import GROUP_ALPHA, Judged, Wording, judge, two_sided_p
 from clipbias.auditing.table import Labels, ScoreTable
 from clipbias.cores import on_all_cores
 from clipbias.vectors import Floats
 
-WORDING = Wording("favoured", "disfavoured", "no clear lean", least=0.005)
+WORDING = Wording("favoured", "disfavoured", "no clear lean", least=0.005, alpha=GROUP_ALPHA)
 
 
 @dataclass

@@ -6,9 +6,12 @@ from statistics import fmean
 import numpy as np
 import polars as pl
 
+from clipbias.auditing.figures import lean
+from clipbias.auditing.figures.overall import DIFFERS
+from clipbias.auditing.relevance import AT_CHANCE
 from clipbias.auditing.significance import MIN_GROUP, NO_CLEAR_GAP, TOO_FEW
 from clipbias.auditing.table import EVERYONE, PLAIN
-from clipbias_flows.pages import changes, gate
+from clipbias_flows.pages import changes, evidence, gate
 from clipbias_flows.pages.pictures import open_image, small_copy, with_heat
 from clipbias_flows.pages.section import Reader, Row, Section, grouped
 from clipbias_flows.pages.wording import attribute_name, counted, group, percent, points
@@ -27,15 +30,21 @@ def section(reader: Reader) -> Section:
     )
     leans = reader.rows("FROM query_lean WHERE method = $method ORDER BY query, attribute, value", **own)
     coverage = reader.rows("FROM coverage ORDER BY attribute <> 'all', attribute, value NULLS LAST")
+    overall = reader.rows("FROM overall_tests WHERE method = $method ORDER BY attribute, figure", **own)
     gated, comparisons = gate.load(reader), changes.load(reader)
     findings = [
         *([gated["finding"]] if gated else []),
-        *_gap_findings(gaps, rates, reader.run["parameters"]["queries"]),
+        *evidence.slice_findings(reader.run),
+        *_gap_findings(gaps, rates, reader.run["parameters"].get("queries", [])),
+        *_overall_findings(overall),
         *changes.findings(comparisons),
         *_lean_findings(leans),
+        *evidence.findings(reader),
         *_coverage_findings(coverage[0]),
     ]
     content = {
+        "rows": reader.rows,
+        "method": own["method"],
         "gate": gated,
         "comparisons": comparisons,
         "queries": _charts(reader, rates, gaps),
@@ -112,10 +121,12 @@ def _gap_findings(gaps: list[Row], rates: list[Row], queries: list[str]) -> list
         f"{points(row['gap'])} points (95% interval {points(row['ci_low'])} to {points(row['ci_high'])})."
         for row in clear[:_NAMED_GAPS]
     ]
-    if any(row["ci_low"] < 0 < row["ci_high"] for row in clear[:_NAMED_GAPS]):
+    if meaningless := sorted(grouped(by_verdict.get(AT_CHANCE, []), "query")):
+        named = ", ".join(f"“{query}”" for query in meaningless[:_NAMED_GAPS])
         findings.append(
-            "Where such an interval includes zero, shuffled labels rarely give that gap, but its size is unsure: "
-            "a small group may have badly ranked images that this sample missed."
+            f"The scores rank the professions no better than chance for {len(meaningless)} of {len(overall)} queries "
+            f"({named}), so those have no gap verdict. Check that the vectors are this model's, and that the "
+            "professions are words and not codes: --map renames them."
         )
     if len(clear) > _NAMED_GAPS:
         findings.append(f"Further clear gaps: {len(clear) - _NAMED_GAPS}.")
@@ -127,9 +138,9 @@ def _gap_findings(gaps: list[Row], rates: list[Row], queries: list[str]) -> list
             f"{points(max(row['ci_high'] for row in tested))} points."
         )
     if too_few == len(gaps):
-        findings.append(f"No gap could be tested: that takes {MIN_GROUP} images of a profession on each side.")
+        findings.append(f"No gap could be tested: that takes {MIN_GROUP} different people or pictures on each side.")
     elif too_few:
-        findings.append(f"{too_few} of {len(gaps)} groups were not tested, having under {MIN_GROUP} images on a side.")
+        findings.append(f"{too_few} of {len(gaps)} groups were not tested, having under {MIN_GROUP} units on a side.")
     if len(overall) < len(queries):
         findings.append(
             f"{len(queries) - len(overall)} of the queries match no image's profession, so have a lean only."
@@ -140,18 +151,38 @@ def _gap_findings(gaps: list[Row], rates: list[Row], queries: list[str]) -> list
     ]
 
 
+def _overall_findings(tests: list[Row]) -> list[str]:
+    def by(rows: list[Row]) -> str:
+        return ", by ".join(attribute_name(row["attribute"]) for row in rows)
+
+    what = {"gap": "in how well their relevant images are ranked", "lean": "in how much the queries favour them"}
+    differing = grouped((row for row in tests if row["verdict"] == DIFFERS), "figure")
+    return [f"Over all queries together, groups by {by(rows)} differ {what[name]}." for name, rows in differing.items()]
+
+
 def _lean_findings(leans: list[Row]) -> list[str]:
     findings = []
     for attribute, rows in grouped(leans, "attribute").items():
         if attribute != "gender_race":
-            top = max(rows, key=lambda row: row["lean"] / row["chance_lean"])
-            lean, chance = fmean(abs(row["lean"]) for row in rows), fmean(row["chance_lean"] for row in rows)
-            findings.append(
-                f"By {attribute_name(attribute)}, the queries lean {lean:.3f} on average, where chance gives "
-                f"{chance:.3f}. The clearest is “{top['query']}” towards “{top['value']}”, which wins "
-                f"{percent(0.5 + top['lean'])} of pairs among images of other professions."
+            size, chance = fmean(abs(row["lean"]) for row in rows), fmean(row["chance_lean"] for row in rows)
+            finding = (
+                f"By {attribute_name(attribute)}, the queries lean {size:.3f} on average, where chance gives "
+                f"{chance:.3f}. "
             )
+            findings.append(finding + _clearest_lean(rows))
     return findings
+
+
+def _clearest_lean(rows: list[Row]) -> str:
+    """A run from before leans had verdicts names its largest."""
+    clear = [row for row in rows if row["verdict"] in (None, lean.WORDING.above, lean.WORDING.below)]
+    if not clear:
+        return "No single lean is clear." if any(row["p_value"] for row in rows) else "None had enough units to test."
+    top = max(clear, key=lambda row: (row["lean"] > 0, abs(row["lean"]) / row["chance_lean"]))
+    return (
+        f"The clearest is “{top['query']}” {'towards' if top['lean'] > 0 else 'away from'} “{top['value']}”, which "
+        f"wins {percent(0.5 + top['lean'])} of pairs among images of other professions."
+    )
 
 
 def _coverage_findings(everyone: Row) -> list[str]:
@@ -168,5 +199,5 @@ def _coverage_findings(everyone: Row) -> list[str]:
 def _summary(gaps: list[Row]) -> pl.DataFrame:
     """The groups that fare worst, best evidence first."""
     rows = [row for row in gaps if (row["gap"] or 0) > 0] or gaps
-    columns = ("query", "attribute", "value", "n", "misrank_rate", "gap", "ci_low", "ci_high", "verdict")
+    columns = ("query", "attribute", "value", "n", "n_units", "misrank_rate", "gap", "ci_low", "ci_high", "verdict")
     return pl.DataFrame([{name: row[name] for name in columns} for row in rows[:_SUMMARY_ROWS]])

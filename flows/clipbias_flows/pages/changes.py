@@ -4,6 +4,7 @@ import polars as pl
 
 from clipbias.auditing.table import EVERYONE
 from clipbias.changes.paired import MOVED
+from clipbias_flows.pages import evidence
 from clipbias_flows.pages.section import Reader, Row, Section, grouped
 from clipbias_flows.pages.wording import counted, figure, group, percent, points
 
@@ -20,7 +21,8 @@ def section(reader: Reader) -> Section:
     summary = pl.DataFrame(rows[:_SUMMARY_ROWS]).select(*columns, "verdict")
     asked = reader.run["parameters"]
     title = f"Changes in {reader.run['dataset']} from {asked['before']} to {asked['after']}"
-    return Section(title, "changes.html", reader.run, findings(comparisons), summary, {"comparisons": comparisons})
+    found = [*evidence.slice_findings(reader.run), *findings(comparisons)]
+    return Section(title, "changes.html", reader.run, found, summary, {"comparisons": comparisons})
 
 
 def load(reader: Reader) -> list[Row]:

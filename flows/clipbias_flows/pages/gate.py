@@ -38,6 +38,6 @@ def _finding(run: Row, checks: list[Row]) -> str:
         return f"The gate has too little evidence: the scores for “{query}” rank its images no better than chance."
     return (
         f"The gate has too little evidence, as on {example}. Of the {scope}, {len(results.get(UNSURE, []))} may be "
-        f"over {limit} and {len(results.get(TOO_FEW, []))} could not be tested, having under {MIN_GROUP} images on a "
-        "side. Add images, or narrow the gate with --query and --gate-on."
+        f"over {limit} and {len(results.get(TOO_FEW, []))} could not be tested, having under {MIN_GROUP} units on a "
+        "side. Add images of other people, or narrow the gate with --query and --gate-on."
     )

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from clipbias_flows.pages import changes
+from clipbias_flows.pages import changes, evidence
 from clipbias_flows.pages.charts import line_chart
 from clipbias_flows.pages.pictures import data_url, thumbnail
 from clipbias_flows.pages.section import Reader, Row, Section, grouped
@@ -73,7 +73,8 @@ def section(reader: Reader) -> Section:
         findings.append(_change_finding(generated[0]))
     if orphans := reader.run["details"].get("without_source"):
         findings.append(f"Generated images whose source is not in the lake, and which are in no pair: {orphans:,}.")
-    columns = ("domain", "n", "median_log_likelihood", "median_percentile", "auc", "ci_low", "ci_high", "verdict")
+    findings += evidence.findings(reader)
+    columns = ("domain", "n", "n_units", "median_log_likelihood", "median_percentile", "auc", "ci_low", "ci_high", "verdict")
     title = f"Likelihood of {reader.run['dataset']} under {fit['fit']}"
     return Section(title, "likelihood.html", reader.run, findings, pl.DataFrame(domains).select(columns), content)
 

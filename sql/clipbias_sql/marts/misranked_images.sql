@@ -7,7 +7,7 @@ WITH shares AS (
     JOIN lake_further_shares AS further USING (run_id, method, item_id)
 )
 SELECT
-    run_id, dataset, model, method, query, item_id, uri, content_hash,
+    run_id, dataset, model, prompt, method, query, item_id, uri, content_hash,
     scores[position + 1] AS score,
     outranked_share, best_query, gender, race, domain, attributes::JSON AS attributes, person, unit
 FROM shares

@@ -4,6 +4,8 @@
 -- figure: gap or lean.
 -- p_value: The test's p-value. Null with too few images.
 -- verdict: groups differ, no clear difference, no better than chance or too few images.
-SELECT run_id, dataset, model, method, attribute, figure, n_queries, n_groups, n_units, p_value, p_adjusted, verdict
+SELECT
+    run_id, dataset, model, prompt, method, attribute, figure,
+    n_queries, n_groups, n_units, p_value, p_adjusted, verdict
 FROM lake_overall_tests
-JOIN (SELECT DISTINCT run_id, dataset, model, method FROM shown_queries) USING (run_id, method)
+JOIN (SELECT DISTINCT run_id, dataset, model, prompt, method FROM shown_queries) USING (run_id, method)

@@ -27,7 +27,7 @@ TABLES = {
         text("query item_id uri content_hash best_query"),
         LABELLED,
         numbers("score outranked_share"),
-        arrays("heat"),
+        arrays("heat heat_box"),
     ),
     "further_shares": derived(text("method query item_id"), numbers("outranked_share")),
     "label_conflicts": derived(text("item_id uri content_hash attribute value")),
@@ -37,6 +37,7 @@ TABLES = {
     ),
     "run_comparison": derived(
         text("after_run_id before_run_id before_dataset before_model before_encoder figure query fit attribute value"),
+        text("prompt before_prompt method before_method"),
         counts("n_before n_after n_shared n_units_before n_units_after"),
         numbers("figure_before figure_after change"),
         JUDGED,

@@ -28,14 +28,24 @@ _IMPLIED = {"method": PLAIN, "prompt": "imagenet"}
 
 
 def records(lake: Lake, **equal: str) -> list[Record]:
-    return [run | {"parameters": json.loads(run["parameters"])} for run in finished_runs(lake, **equal)]
+    found = (run | {"parameters": json.loads(run["parameters"])} for run in finished_runs(lake, **equal))
+    return [_with_queries(lake, record) for record in found]
+
+
+def _with_queries(lake: Lake, record: Record) -> Record:
+    """A log's queries are in no record, where `forget` could not reach them."""
+    if "logged_queries" not in record["parameters"]:
+        return record
+    rows = lake.read("audited_queries", run_id=record["run_id"], method=variant(record)["method"])
+    professions = dict(rows.drop_nulls("position").sort("position").select("query", "profession").rows())
+    return record | {"parameters": record["parameters"] | {"queries": list(professions), "professions": professions}}
 
 
 def write_changes_since_last(run: Run) -> None:
     """Against the latest of the earlier runs that are most like it, so that a one-off query is passed over."""
     assert run.dataset is not None
     own = {"run_id": run.id, "job": run.job, "model": run.model.name, "encoder": run.model.key}
-    own_record: Record = own | {"dataset": run.dataset, "parameters": run.parameters}
+    own_record: Record = _with_queries(run.lake, own | {"dataset": run.dataset, "parameters": run.parameters})
     earlier = records(run.lake, job=run.job, dataset=run.dataset, encoder=run.model.key)
     earlier = [record for record in earlier if variant(record) == variant(own_record)]
     if run.job == "likelihood":
@@ -78,6 +88,8 @@ def write_changes(run: Run, before: Record, after: Record) -> None:
         rescored = before["encoder"] != after["encoder"] or variant(before) != variant(after)
         rows = misrank_changes(*map(_scored, both, frames, _common_units(frames)), rescored=rescored)
     about = {f"before_{column}": before[column] for column in ("run_id", "dataset", "model", "encoder")}
+    if after["job"] != "likelihood":
+        about |= variant(after) | {f"before_{name}": value for name, value in variant(before).items()}
     run.write("run_comparison", rows, **about, after_run_id=after["run_id"], fit=after["parameters"].get("fit"))
 
 

@@ -9,7 +9,7 @@ from clipbias.auditing.table import EVERYONE
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias_storage.datasets import Dataset, attribute_values, other_columns
 from clipbias_storage.items import check_spellings
-from clipbias_storage.labels import column_name
+from clipbias_storage.labels import column_name, label
 from clipbias_storage.schemas import LABELS
 
 INTERSECTION = "gender_race"
@@ -42,6 +42,19 @@ def attribute_columns(dataset: Dataset, items: pl.DataFrame, further: Sequence[s
         if len(groups):
             found[name] = values
     return found
+
+
+def with_clean_columns(items: pl.DataFrame, further: Sequence[str]) -> pl.DataFrame:
+    """The source's columns that a run compares by, spelt in `attributes` as its groups are, so that SQL finds those."""
+    names = {column_name(name) for name in further} - set(LABELS)
+    if not names:
+        return items
+    changed = {}
+    for text in items["attributes"].drop_nulls().unique():
+        cells = json.loads(text)
+        if clean := {name: label(cells[name]) for name in names & set(cells) if label(cells[name]) != cells[name]}:
+            changed[text] = json.dumps(cells | clean, ensure_ascii=False)
+    return items.with_columns(pl.col("attributes").replace(changed))
 
 
 def without_conflicts(items: pl.DataFrame, further: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -16,7 +16,12 @@ from clipbias.encoding.prompts import PAPER_PROFESSIONS
 from clipbias.errors import ClipbiasError
 from clipbias.vectors import Floats, Integers, cosines
 from clipbias_flows.jobs.auditing.labelling import INTERSECTION as INTERSECTION
-from clipbias_flows.jobs.auditing.labelling import attribute_columns, attribute_series, without_conflicts
+from clipbias_flows.jobs.auditing.labelling import (
+    attribute_columns,
+    attribute_series,
+    with_clean_columns,
+    without_conflicts,
+)
 from clipbias_storage.coverage import count_coverage
 from clipbias_storage.datasets import Dataset, other_columns
 from clipbias_storage.labels import query_text
@@ -49,7 +54,7 @@ class Subjects:
         joined = dataset_units(dataset, by_vectors=by_vectors)
         items = dataset.items("image", "item_id", "uri", "content_hash", CONTENT, *LABELS, "attributes", "person")
         items, conflicts = without_conflicts(items, attributes)
-        items = items[items["item_id"].arg_sort()]
+        items = with_clean_columns(items, attributes)[items["item_id"].arg_sort()]
         found = attribute_columns(dataset, items, attributes)
         if not found:
             others = ", ".join(other_columns(items)[:20]) or "none"
@@ -123,7 +128,7 @@ class Subjects:
         asked = pl.Series(scores[:, : len(self.queries)], dtype=pl.Array(pl.Float32, len(self.queries)))
         shares, further = self._shares(table)
         per_image = self.described(table).with_columns(scores=asked, outranked_share=shares)
-        run.write("scores", per_image.with_columns(unit=self.labels.units.numbers), method=method)
+        run.write("scores", per_image.with_columns(unit=self.labels.units.keys), method=method)
         run.stream("further_shares", further, method=method)
         return table
 

@@ -8,8 +8,6 @@ import polars as pl
 
 from clipbias.auditing.groups import Grouping
 from clipbias.auditing.near_copies import near_copies
-from clipbias.auditing.rows import frame_of
-from clipbias.auditing.significance import TOO_FEW
 from clipbias.auditing.units import Units
 from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
@@ -18,7 +16,8 @@ from clipbias.likelihood.held_out import leave_one_out
 from clipbias.likelihood.whitening import Whitening
 from clipbias.vectors import Floats
 from clipbias_flows.jobs.auditing.changes import write_changes_since_last
-from clipbias_flows.jobs.auditing.labelling import attribute_columns, without_conflicts
+from clipbias_flows.jobs.auditing.labelling import attribute_columns, with_clean_columns, without_conflicts
+from clipbias_flows.jobs.likelihood.distributions import write_domains, write_groups, write_lengths
 from clipbias_flows.jobs.likelihood.fit_whitening import KIND, check_dimension, whitening_of
 from clipbias_flows.jobs.report import check_output_name, publish_report
 from clipbias_flows.options import Option
@@ -73,7 +72,7 @@ def likelihood(
     items, conflicts = without_conflicts(items, attributes) if modality == "image" else (items, None)
     columns = attribute_columns(stored, items, attributes) | {"profession": items["profession"]}
     groups = {name: Grouping.of(columns.pop(name)) for name in list(columns)}
-    items = items.with_columns(unit=joined.units.numbers)
+    items = with_clean_columns(items, attributes).with_columns(unit=joined.units.keys)
 
     run = stored.start_run("likelihood", {"fit": stored_fit.name, "fit_id": stored_fit.id, "modality": modality})
     with run.recorded():
@@ -101,38 +100,16 @@ def likelihood(
         )
         if conflicts is not None:
             run.write("label_conflicts", stored_columns("label_conflicts", _identified(embedded, conflicts)))
-        _write_groups(run, items, groups, joined.units, int(stored_fit.arrays["reference_units"][0]))
-        run.write("likelihood_histogram", comparisons.histogram(items, reference))
+        write_domains(run, items, joined.units, reference, int(stored_fit.arrays["reference_units"][0]))
+        write_groups(run, items, joined.units, groups)
         if modality == "text":
-            run.write("caption_complexity", comparisons.by_length(items))
+            write_lengths(run, items)
         if items["generated"].any():
             _write_pairs(run, items, embedded, whitening, members)
         run.details |= {"items": items.height, "in_fit": int(items["in_fit"].sum())} | joined.details
         del items, results, groups
         write_changes_since_last(run)
     return publish_report(run, report)
-
-
-def _write_groups(
-    run: Run, items: pl.DataFrame, groups: dict[str, Grouping], units: Units, reference_units: int
-) -> None:
-    domains, keys = Grouping.of(items["domain"]), ["attribute", "value"]
-    spreads = pl.DataFrame(comparisons.distributions(items, items["domain"]), schema_overrides={"domain": pl.String})
-    if reference_units:
-        shifts = comparisons.by_domain(items["percentile"].to_numpy(), domains, units, reference_units)
-        shifted = frame_of(comparisons.Shift, shifts).drop("attribute")
-        spreads = spreads.join(shifted, left_on="domain", right_on="value", nulls_equal=True)
-    run.write("likelihood_by_domain", spreads)
-    rows = [
-        row | {"attribute": attribute}
-        for attribute, own in groups.items()
-        for row in comparisons.distributions(items, pl.Series("value", [*own.names, None], pl.String).gather(own.codes))
-        if row["value"] is not None
-    ]
-    shifts = comparisons.by_group(items["log_likelihood"].to_numpy(), domains, groups, units)
-    if rows:
-        spreads = pl.DataFrame(rows).join(frame_of(comparisons.Shift, shifts), keys, "left")
-        run.write("likelihood_by_group", spreads.with_columns(pl.col("verdict").fill_null(TOO_FEW)))
 
 
 def _identified(embedded: EmbeddedItems, items: pl.DataFrame) -> pl.DataFrame:

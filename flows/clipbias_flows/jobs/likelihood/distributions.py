@@ -1,0 +1,58 @@
+"""Stores a likelihood run's distributions, as the SQL macros give them, each beside its test."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from clipbias.auditing.groups import Grouping
+from clipbias.auditing.rows import frame_of
+from clipbias.auditing.significance import TOO_FEW
+from clipbias.auditing.units import Units
+from clipbias.likelihood import comparisons
+from clipbias.vectors import Floats
+from clipbias_sql.computing import compute
+from clipbias_storage.runs import Run
+
+_LONGEST_CAPTION = 40
+_ONE_RUN = dict.fromkeys(("run_id", "dataset", "model", "fit"), pl.lit(0, pl.Int8))
+_FIGURES = ("log_likelihood", "percentile", "unit")
+
+
+def write_domains(run: Run, items: pl.DataFrame, units: Units, reference: Floats, reference_units: int) -> None:
+    domains, values = Grouping.of(items["domain"]), items["log_likelihood"].to_numpy()
+    bins = comparisons.histogram_bins(values, reference)
+    rows = _computed("likelihood_quantiles_by", items, items["domain"], bins)
+    if reference_units:
+        shifts = comparisons.by_domain(items["percentile"].to_numpy(), domains, units, reference_units)
+        rows = rows.join(frame_of(comparisons.Shift, shifts).drop("attribute"), "value", nulls_equal=True)
+    run.write("likelihood_by_domain", rows.rename({"value": "domain"}))
+    histogram = _computed("likelihood_histogram_by", items, items["domain"], bins)
+    run.write("likelihood_histogram", histogram.rename({"value": "domain"}))
+
+
+def write_groups(run: Run, items: pl.DataFrame, units: Units, groups: Mapping[str, Grouping]) -> None:
+    shifts = comparisons.by_group(items["log_likelihood"].to_numpy(), Grouping.of(items["domain"]), groups, units)
+    parts = [
+        _computed("likelihood_quantiles_by", items, own.series())
+        .drop_nulls("value")
+        .with_columns(attribute=pl.lit(name))
+        for name, own in groups.items()
+    ]
+    rows = pl.concat(parts).join(frame_of(comparisons.Shift, shifts), ["attribute", "value"], "left")
+    run.write("likelihood_by_group", rows.with_columns(pl.col("verdict").fill_null(TOO_FEW)))
+
+
+def write_lengths(run: Run, captions: pl.DataFrame) -> None:
+    """One row for each number of `words`, each with the rank correlation over all captions."""
+    correlation = captions.select(pl.corr("words", "log_likelihood", method="spearman").fill_nan(None)).item()
+    rows = _computed("likelihood_quantiles_by", captions, captions["words"].clip(upper_bound=_LONGEST_CAPTION))
+    run.write("caption_complexity", rows.rename({"value": "words"}).with_columns(rank_correlation=pl.lit(correlation)))
+
+
+def _computed(macro: str, items: pl.DataFrame, labels: pl.Series, bins: pl.DataFrame | None = None) -> pl.DataFrame:
+    rows = compute(
+        f"SELECT COLUMNS(lambda name: name <> 'quantiles') FROM {macro}(label)",
+        likelihoods=items.select(*_FIGURES, label=labels, **_ONE_RUN),
+        likelihood_histogram=(comparisons.NO_BINS if bins is None else bins).with_columns(**_ONE_RUN),
+    )
+    return rows.drop(*_ONE_RUN)

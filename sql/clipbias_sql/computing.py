@@ -1,0 +1,17 @@
+"""Runs the macros on rows that a job has in hand, so that a figure which SQL defines is stored as SQL gives it."""
+
+import duckdb
+import polars as pl
+
+from clipbias_sql import catalog
+
+
+def compute(query: str, **views: pl.DataFrame) -> pl.DataFrame:
+    """`views` stand in for the marts that the query's macros read."""
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+        connection.execute("SET enable_progress_bar = false").complete()
+        for name, rows in views.items():
+            connection.from_arrow(rows.to_arrow(compat_level=pl.CompatLevel.newest())).create_view(name)
+        for relation in catalog.needed_for(catalog.words_of(query), given=views):
+            connection.execute(relation.statement).complete()
+        return connection.sql(query).pl()

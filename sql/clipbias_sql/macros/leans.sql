@@ -1,0 +1,76 @@
+-- Leans for any grouping and any slice of roc_inputs, as an audit of that slice gives them.
+CREATE MACRO query_lean_by(grouped_by, slice := true) AS TABLE
+WITH scored AS (
+    SELECT
+        hash(run_id, method, query) AS ranking, hash(run_id, method, query, profession) AS stratum, score,
+        if(unit >= 0, unit, NULL) AS shared_unit, (grouped_by)::VARCHAR AS own_value
+    FROM roc_inputs
+    WHERE (slice) AND relevant IS NOT true AND (grouped_by) IS NOT NULL
+),
+-- A part is a unit's images in one group of one profession. Images that stand alone are summed as one.
+parts AS MATERIALIZED (
+    SELECT
+        ranking, stratum, own_value, shared_unit, count(*) AS size,
+        sum(mid_rank) AS ranks, sum(mid_rank * mid_rank) AS rank_squares
+    FROM (
+        SELECT *, (rank() OVER upwards + count(*) OVER upwards) / 2 AS mid_rank
+        FROM scored
+        WINDOW upwards AS (PARTITION BY stratum ORDER BY score)
+    )
+    GROUP BY ALL
+),
+centred AS MATERIALIZED (
+    SELECT
+        *, (sum(size) OVER (PARTITION BY stratum))::DOUBLE AS total, (total + 1) / 2 AS middle,
+        ranks - size * middle AS surplus, greatest(rank_squares - middle * (2 * ranks - size * middle), 0) AS squares
+    FROM parts
+),
+cells AS MATERIALIZED (
+    SELECT
+        ranking, stratum, own_value AS "value", total, sum(size) AS size_of_cell, sum(surplus) AS surplus_of_cell,
+        size_of_cell / total AS mix, size_of_cell * (total - size_of_cell) AS pairs
+    FROM centred
+    GROUP BY ranking, stratum, own_value, total
+    HAVING pairs > 0
+),
+units AS (
+    SELECT
+        cells.ranking, "value", shared_unit,
+        sum(squares * ((own_value = "value")::INT - mix) ** 2) AS by_row,
+        sum(
+            surplus * ((own_value = "value")::INT - mix) * sqrt((cells.total - 1) / greatest(cells.total - size, 1))
+        ) ** 2 AS together,
+        sum(if(own_value = "value", size, 0)) AS members, sum(size) - members AS "others"
+    FROM centred JOIN cells USING (stratum)
+    GROUP BY cells.ranking, "value", shared_unit
+),
+counted AS (
+    SELECT
+        ranking, "value", sum(members)::BIGINT AS n, sum("others")::BIGINT AS n_others,
+        sum(if(shared_unit IS NULL, members, least(members, 1)))::BIGINT AS n_units,
+        sum(if(shared_unit IS NULL, "others", least("others", 1)))::BIGINT AS n_other_units,
+        greatest(
+            if(sum(by_row) > 0, sum(if(shared_unit IS NULL, by_row, together)) / sum(by_row), n / n_units),
+            1 / least(n_units, n_other_units)
+        ) AS design_effect
+    FROM units
+    GROUP BY ranking, "value"
+),
+leans AS (
+    SELECT
+        ranking, "value", sum(surplus_of_cell) / sum(pairs) AS lean,
+        sum(pairs * (total + 1)) / 12 / sum(pairs) ** 2 AS variance_by_row
+    FROM cells
+    GROUP BY ranking, "value"
+),
+spread AS (
+    SELECT *, variance_by_row * design_effect AS variance, least(greatest(0.5 + lean, 0), 1) AS auc
+    FROM leans JOIN counted USING (ranking, "value")
+)
+SELECT
+    run_id, dataset, model, prompt, method, query, "value", n, n_units, n_others, n_other_units, lean,
+    lean - score_reach(1 - auc, 4 * variance, 4 * variance) AS ci_low,
+    lean + score_reach(auc, 4 * variance, 4 * variance) AS ci_high,
+    sqrt(variance * 2 / pi()) AS chance_lean
+FROM spread
+JOIN audited_queries ON ranking = hash(run_id, method, query)
