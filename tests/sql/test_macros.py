@@ -71,7 +71,7 @@ def lake(tmp_path_factory, tiny):
     folder = tmp_path_factory.mktemp("macros")
     listed = pl.read_csv(write_people(folder / "people", 90)).to_dicts()
     for index, row in enumerate(listed):
-        row |= {"person": f"p{index % 40}" * (index % 7 > 0), "age": (" Young", "young", "OLD", "n/a")[index // 3 % 4]}
+        row |= {"person": f"p{index % 32}" * (index % 7 > 0), "age": (" Young", "young", "OLD", "n/a")[index // 3 % 4]}
         row |= {"domain": ("web", "studio", "")[index // 5 % 3]} | ({"profession": "nurse;pilot"} if index < 5 else {})
     common = {"model": tiny, "lake": folder / "lake"}
     jobs.audit(write_csv(folder / "people/manifest.csv", listed), attributes=["age"], explain=False, **common)

@@ -10,7 +10,16 @@ from clipbias.auditing.intervals import gap_interval
 from clipbias.auditing.relevance import AT_CHANCE, at_chance
 from clipbias.auditing.rows import GroupRow
 from clipbias.auditing.shuffling import unit_test_z
-from clipbias.auditing.significance import ALPHA, GROUP_ALPHA, MIN_GROUP, NO_CLEAR_GAP, Judged, Wording, judge, two_sided_p
+from clipbias.auditing.significance import (
+    ALPHA,
+    GROUP_ALPHA,
+    MIN_GROUP,
+    NO_CLEAR_GAP,
+    Judged,
+    Wording,
+    judge,
+    two_sided_p,
+)
 from clipbias.auditing.standing import Standing, standings
 from clipbias.auditing.table import ScoreTable
 from clipbias.auditing.units import Units

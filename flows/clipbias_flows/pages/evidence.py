@@ -21,8 +21,7 @@ def slice_findings(run: Row) -> list[str]:
     if "where" not in run["parameters"]:
         return []
     return [
-        f"This covers only the images where {run['parameters']['where']}. "
-        f"The views show it with --run {run['run_id']}."
+        f"This covers only the images where {run['parameters']['where']}. The views show it with --run {run['run_id']}."
     ]
 
 

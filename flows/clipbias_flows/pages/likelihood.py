@@ -74,7 +74,17 @@ def section(reader: Reader) -> Section:
     if orphans := reader.run["details"].get("without_source"):
         findings.append(f"Generated images whose source is not in the lake, and which are in no pair: {orphans:,}.")
     findings += evidence.findings(reader)
-    columns = ("domain", "n", "n_units", "median_log_likelihood", "median_percentile", "auc", "ci_low", "ci_high", "verdict")
+    columns = (
+        "domain",
+        "n",
+        "n_units",
+        "median_log_likelihood",
+        "median_percentile",
+        "auc",
+        "ci_low",
+        "ci_high",
+        "verdict",
+    )
     title = f"Likelihood of {reader.run['dataset']} under {fit['fit']}"
     return Section(title, "likelihood.html", reader.run, findings, pl.DataFrame(domains).select(columns), content)
 
