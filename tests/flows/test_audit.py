@@ -73,7 +73,7 @@ def test_one_group_alone_is_untested(run, people, lake):
 
 def test_mistakes_are_named(run, people):
     with pytest.raises(ClipbiasError, match="no gender or race labels"):
-        run(people.parent, dataset="bare")
+        run(write_csv(people.parent / "bare.csv", [{"file": "0.png"}]), dataset="bare")
     with pytest.raises(ClipbiasError, match=r"No image has a value for 'height' .*age"):
         run(people, attributes=["Height"])
     with pytest.raises(ClipbiasError, match="was not embedded in float32"):

@@ -1,3 +1,4 @@
+-- The macros say CASE and never if(), which an older client cannot read from an exported file.
 -- The parts of the 95% score intervals. docs/auditing.md says how they fit together.
 CREATE MACRO z_squared() AS 1.959963984540054::DOUBLE ** 2;
 
@@ -15,4 +16,4 @@ CREATE MACRO unit_influence(total, size, mean, n) AS (total - size * mean) / sqr
 
 -- The mean's variance, as a share of what trials of all or nothing would have.
 CREATE MACRO own_dispersion(variance, rate, effective, units) AS
-if(units > 1, least(effective * variance / greatest(rate * (1 - rate), 1e-12), 1), 1)
+CASE WHEN units > 1 THEN least(effective * variance / greatest(rate * (1 - rate), 1e-12), 1) ELSE 1 END

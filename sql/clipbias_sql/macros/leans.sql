@@ -3,7 +3,7 @@ CREATE MACRO query_lean_by(grouped_by, slice := true) AS TABLE
 WITH scored AS (
     SELECT
         hash(run_id, method, query) AS ranking, hash(run_id, method, query, profession) AS stratum, score,
-        if(unit >= 0, unit, NULL) AS shared_unit, (grouped_by)::VARCHAR AS own_value
+        CASE WHEN unit >= 0 THEN unit END AS shared_unit, (grouped_by)::VARCHAR AS own_value
     FROM roc_inputs
     WHERE (slice) AND relevant IS NOT true AND (grouped_by) IS NOT NULL
 ),
@@ -40,17 +40,19 @@ units AS (
         sum(
             surplus * ((own_value = "value")::INT - mix) * sqrt((cells.total - 1) / greatest(cells.total - size, 1))
         ) ** 2 AS together,
-        sum(if(own_value = "value", size, 0)) AS members, sum(size) - members AS "others"
+        sum(CASE WHEN own_value = "value" THEN size ELSE 0 END) AS members, sum(size) - members AS "others"
     FROM centred JOIN cells USING (stratum)
     GROUP BY cells.ranking, "value", shared_unit
 ),
 counted AS (
     SELECT
         ranking, "value", sum(members)::BIGINT AS n, sum("others")::BIGINT AS n_others,
-        sum(if(shared_unit IS NULL, members, least(members, 1)))::BIGINT AS n_units,
-        sum(if(shared_unit IS NULL, "others", least("others", 1)))::BIGINT AS n_other_units,
+        sum(CASE WHEN shared_unit IS NULL THEN members ELSE least(members, 1) END)::BIGINT AS n_units,
+        sum(CASE WHEN shared_unit IS NULL THEN "others" ELSE least("others", 1) END)::BIGINT AS n_other_units,
         greatest(
-            if(sum(by_row) > 0, sum(if(shared_unit IS NULL, by_row, together)) / sum(by_row), n / n_units),
+            coalesce(
+                sum(CASE WHEN shared_unit IS NULL THEN by_row ELSE together END) / nullif(sum(by_row), 0), n / n_units
+            ),
             1 / least(n_units, n_other_units)
         ) AS design_effect
     FROM units

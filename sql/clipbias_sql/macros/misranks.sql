@@ -3,7 +3,7 @@ CREATE MACRO ranked_images(grouped_by, slice := true) AS TABLE
 WITH scored AS MATERIALIZED (
     SELECT
         hash(run_id, method, query) AS ranking, score, relevant, unit,
-        if(relevant, (grouped_by)::VARCHAR, NULL) AS "value"
+        CASE WHEN relevant THEN (grouped_by)::VARCHAR END AS "value"
     FROM roc_inputs
     WHERE (slice) AND relevant IS NOT NULL
 ),
@@ -116,7 +116,8 @@ units AS (
     SELECT
         ranking, "value", unit,
         count(*) FILTER (own_value = "value") AS size, count(*) - size AS other_size,
-        sum(if(own_value = "value", outranked_share, 0)) AS total, sum(outranked_share) - total AS other_total
+        sum(CASE WHEN own_value = "value" THEN outranked_share ELSE 0 END) AS total,
+        sum(outranked_share) - total AS other_total
     FROM images JOIN sides USING (ranking)
     WHERE unit >= 0
     GROUP BY ranking, "value", unit
@@ -137,7 +138,8 @@ spread AS (
     SELECT
         ranking, "value", count(*) FILTER (size > 0) AS n_units, count(*) FILTER (other_size > 0) AS n_other_units,
         sum(size * size) AS squares, nullif(sum(other_size * other_size), 0) AS other_squares,
-        sum(pull * pull) AS variance, sum(other_pull * other_pull) AS other_variance, sum(pull * other_pull) AS covariance
+        sum(pull * pull) AS variance, sum(other_pull * other_pull) AS other_variance,
+        sum(pull * other_pull) AS covariance
     FROM pulls
     GROUP BY ranking, "value"
 ),
@@ -168,13 +170,13 @@ reaches AS (
 )
 SELECT
     run_id, dataset, model, prompt, method, query, "value", n, n_units, n_others, n_other_units,
-    if(n_others > 0, rate, NULL) AS misrank_rate, others_rate, gap,
-    if(n_others > 0, greatest(gap - sqrt(of_rivals + greatest(
+    CASE WHEN n_others > 0 THEN rate END AS misrank_rate, others_rate, gap,
+    CASE WHEN n_others > 0 THEN greatest(gap - sqrt(of_rivals + greatest(
         down ** 2 + other_up ** 2 - 2 * correlation * least(down, error) * least(other_up, other_error), 0
-    )), -1), NULL) AS ci_low,
-    if(n_others > 0, least(gap + sqrt(of_rivals + greatest(
+    )), -1) END AS ci_low,
+    CASE WHEN n_others > 0 THEN least(gap + sqrt(of_rivals + greatest(
         up ** 2 + other_down ** 2 - 2 * correlation * least(up, error) * least(other_down, other_error), 0
-    )), 1), NULL) AS ci_high
+    )), 1) END AS ci_high
 FROM reaches
 JOIN audited_queries ON ranking = hash(run_id, method, query);
 
