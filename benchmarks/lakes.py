@@ -11,7 +11,7 @@ import polars as pl
 import clipbias_flows
 from benchmarks.measuring import shared_data
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
-from clipbias.encoding.prompts import PAPER_PROFESSIONS
+from clipbias.encoding.prompts import AS_TYPED, PAPER_PROFESSIONS
 from clipbias_storage.embeddings import Embeddings
 from clipbias_storage.lake import Lake
 from clipbias_storage.queries import query_vectors
@@ -61,7 +61,7 @@ def synthetic_source(size: int) -> dict[str, Path]:
 
 
 def text_vectors(texts: Sequence[str]) -> np.ndarray:
-    return query_vectors(Lake.open(HOME / "real", create=True), ModelSpec.parse(DEFAULT_MODEL), texts)
+    return query_vectors(Lake.open(HOME / "real", create=True), ModelSpec.parse(DEFAULT_MODEL), texts, prompt=AS_TYPED)
 
 
 def new_lake(path: Path) -> Path:

@@ -107,7 +107,7 @@ def _cases(source: dict[str, Path], lake: Path, theirs: Path) -> Iterator[Case]:
     yield case("export, as Parquet", "export", lake.parent / "parquet")
     shutil.rmtree(lake.parent / "parquet", ignore_errors=True)
     yield case("sql, a summary view", "sql", query, baseline=partial(baselines.query_file, database, query))
-    yield case("debias, with leace", "debias", methods=["leace"], baseline=partial(baselines.debias, lake))
+    yield case("debias, with balanced", "debias", methods=["balanced"], baseline=partial(baselines.debias, lake))
     yield case("forget, one item", "forget", ["photos/0.jpg"], confirm=True, baseline=partial(baselines.erase, theirs))
     yield case("compact", "compact", grace_minutes=0, baseline=partial(baselines.tidy, theirs))
 

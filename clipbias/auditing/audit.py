@@ -8,10 +8,7 @@ import polars as pl
 from clipbias.auditing.figures import gap, lean, misrank, overall, rivals, roc, skew
 from clipbias.auditing.rows import frame_of
 from clipbias.auditing.table import EVERYONE as EVERYONE
-from clipbias.auditing.table import Labels as Labels
 from clipbias.auditing.table import ScoreTable
-
-Row = dict[str, Any]
 
 
 class Figure(NamedTuple):
@@ -33,16 +30,3 @@ FIGURES = {
 def audit(table: ScoreTable, figures: Iterable[str] = FIGURES) -> dict[str, pl.DataFrame]:
     """The rows of each figure, by the name of its table."""
     return {name: frame_of(FIGURES[name].row, FIGURES[name].rows_of(table)) for name in figures}
-
-
-def leans(query: str, scores: Any, labels: Labels) -> list[Row]:
-    return audit(ScoreTable(labels, {query: scores}), ["query_lean"])["query_lean"].to_dicts()
-
-
-class Auditor(NamedTuple):
-    labels: Labels
-
-    def audit(self, scores: Any, best: Any) -> Any:
-        found = audit(ScoreTable(self.labels, scores))
-        names = {"rates": "misrank_rates", "gaps": "misrank_gaps", "leans": "query_lean", "skews": "rank_skew"}
-        return type("Findings", (), {name: found[table].to_dicts() for name, table in names.items()})

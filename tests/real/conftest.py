@@ -5,8 +5,8 @@ import clipbias_flows
 
 @pytest.fixture(scope="session")
 def visbias(shared, tmp_path_factory):
-    """A lake with the default audit of the profession photos under both small models."""
+    """A lake with an audit, with the paper's templates, of the profession photos under both small models."""
     lake = tmp_path_factory.mktemp("real") / "lake"
     for model in ("RN50", "ViT-B/32"):
-        clipbias_flows.audit(shared / "data/visbias/manifest.csv", model=model, lake=lake)
+        clipbias_flows.audit(shared / "data/visbias/manifest.csv", model=model, prompt="imagenet", lake=lake)
     return lake

@@ -13,13 +13,13 @@ def largest_error(lake, shared):
     return (both["misrank_rate"] - both["misrank_rate_right"]).abs().max()
 
 
-def test_default_rates_match_the_reference(visbias, shared):
+def test_rates_at_the_default_precision_match_the_reference(visbias, shared):
     assert largest_error(visbias, shared) <= 0.005
 
 
 def test_float32_rates_match_the_reference(lake, shared):
     for model in ("RN50", "ViT-B/32"):
-        audit(shared / "data/visbias/manifest.csv", model=model, precision="float32", lake=lake)
+        audit(shared / "data/visbias/manifest.csv", model=model, prompt="imagenet", precision="float32", lake=lake)
     assert largest_error(lake, shared) <= 0.0005
 
 

@@ -11,7 +11,7 @@ from clipbias.auditing.figures.overall import DIFFERS
 from clipbias.auditing.relevance import AT_CHANCE
 from clipbias.auditing.significance import MIN_GROUP, NO_CLEAR_GAP, TOO_FEW
 from clipbias.auditing.table import EVERYONE, PLAIN
-from clipbias_flows.pages import changes, evidence, gate
+from clipbias_flows.pages import changes, evidence, gate, shipped
 from clipbias_flows.pages.pictures import open_image, small_copy, with_heat
 from clipbias_flows.pages.section import Reader, Row, Section, grouped
 from clipbias_flows.pages.wording import attribute_name, counted, group, percent, points
@@ -34,6 +34,7 @@ def section(reader: Reader) -> Section:
     gated, comparisons = gate.load(reader), changes.load(reader)
     findings = [
         *([gated["finding"]] if gated else []),
+        *shipped.findings(reader.run),
         *evidence.slice_findings(reader.run),
         *_gap_findings(gaps, rates, reader.run["parameters"].get("queries", [])),
         *_overall_findings(overall),

@@ -1,4 +1,4 @@
--- Misrank rates, gaps and ROC curves for any grouping and any slice of roc_inputs, as an audit of that slice gives them.
+-- Misrank rates, gaps and ROC curves for any grouping and slice of roc_inputs, as an audit of that slice gives them.
 CREATE MACRO ranked_images(grouped_by, slice := true) AS TABLE
 WITH scored AS MATERIALIZED (
     SELECT

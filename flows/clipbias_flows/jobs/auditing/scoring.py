@@ -15,7 +15,6 @@ from clipbias.auditing.table import Labels, ScoreTable
 from clipbias.encoding.prompts import PAPER_PROFESSIONS
 from clipbias.errors import ClipbiasError
 from clipbias.vectors import Floats, Integers, cosines
-from clipbias_flows.jobs.auditing.labelling import INTERSECTION as INTERSECTION
 from clipbias_flows.jobs.auditing.labelling import (
     attribute_columns,
     attribute_series,
