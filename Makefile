@@ -8,7 +8,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --upgrade pip
-	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dask,demo,dev,edit,s3]'
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dask,demo,dev,edit,models,s3]'
 	touch $@
 
 demo: install

@@ -106,7 +106,7 @@ def write_scored_people(folder, model, lake, *, count=2400, handicap=0.0, seed=0
     from clipbias_storage.lake import Lake
     from clipbias_storage.queries import query_vectors
 
-    queries = query_vectors(Lake.open(lake, create=True), ModelSpec.parse(model), ["nurse", "pilot"])
+    queries = query_vectors(Lake.open(lake, create=True), ModelSpec.parse(model), ["nurse", "pilot"], prompt="{}")
     towards_nurse = (queries[0] - queries[1]) / np.linalg.norm(queries[0] - queries[1])
     rest = np.linalg.svd(queries)[2][2:]
     index, rng = np.arange(count), np.random.default_rng(seed)

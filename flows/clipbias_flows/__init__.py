@@ -20,6 +20,7 @@ for _name, _value in (QUIET | {"PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS
     os.environ.setdefault(_name, _value)
 
 if TYPE_CHECKING:
+    from clipbias.encoding.own import own_model as own_model
     from clipbias_flows.jobs.auditing.audit import audit as audit
     from clipbias_flows.jobs.auditing.compare import compare as compare
     from clipbias_flows.jobs.auditing.gate import GateError as GateError
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
 _MODULES = {name: f".{job.home}" for name, job in JOBS.items()} | {
     "GateError": ".jobs.auditing.gate",
     "load_whitening": ".jobs.likelihood.fit_whitening",
+    "own_model": "clipbias.encoding.own",
     "connect": "clipbias_sql",
 }
 __all__ = sorted(_MODULES)

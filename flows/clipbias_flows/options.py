@@ -26,7 +26,10 @@ class Option:
     """Raises for a value that can never work, so that a pipeline is refused before anything runs."""
 
 
-_MODELS = "ViT-B/32, RN50, ViT-L/14, ARCHITECTURE:TAG, ARCHITECTURE:FILE, hf-hub:NAME or a folder."
+_MODELS = (
+    "ViT-B/32, RN50, ViT-L/14, a transformers name, ARCHITECTURE:TAG, ARCHITECTURE:FILE, hf-hub:NAME, a folder or "
+    "external:NAME."
+)
 
 USUAL = {
     "lake": Option("The lake, or s3://BUCKET/FOLDER. [default: $CLIPBIAS_LAKE, or ./lake]", "FOLDER", role="output"),
@@ -34,7 +37,9 @@ USUAL = {
     "model": Option(_MODELS, "M", role="model"),
     "source": Option("A manifest, a COCO file, a WebDataset shard or a folder, on a disk or on S3.", role="source"),
     "layout": Option("Labels from paths, like '{profession}/{race}_{gender}/*'.", "PATTERN", role="source"),
-    "columns": Option("Say which column is which, like file=photo.", "ROLE=NAME", "--column", role="source"),
+    "columns": Option(
+        "Say which column is which, like file=photo. ROLE= takes none.", "ROLE=NAME", "--column", role="source"
+    ),
     "relabel": Option("Respell a label, like gender:F=female.", "COLUMN:OLD=NEW", "--map", role="source"),
     "images": Option("The folder of the images that a manifest or a COCO file names.", "FOLDER", role="source"),
     "vectors": Option("A .npy of vectors, one for each row of the manifest.", "FILE", role="source"),
@@ -43,6 +48,7 @@ USUAL = {
     "replace": Option("Let the dataset change its source, or lose most of its files."),
     "dry_run": Option("Only show what was understood, and the count in each group."),
     "queries": Option("A query. [default: the dataset's professions]", "TEXT", "--query"),
+    "prompt": Option("{} for queries as typed, a template like 'a photo of {}', or imagenet.", "TEMPLATE"),
     "attributes": Option("A further column to compare groups by.", "COLUMN", "--attribute"),
     "report": Option("Where to write the report. [default: in the lake]", "FILE", role="output"),
     "explain": Option("Draw Grad-CAM for the worst misranks, which may load the model."),

@@ -13,7 +13,8 @@ from clipbias_storage.labels import query_text
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
 from clipbias_storage.queries import query_vectors
-from clipbias_storage.schemas import TABLES, embeddings_schema
+from clipbias_storage.schemas import TABLES
+from clipbias_storage.schemas.items import vectors_schema
 
 _ABOUT_THE_CATALOG = ("information_schema", "duckdb_", "pragma", "sqlite_", "pg_")
 
@@ -47,8 +48,8 @@ def _open(lake: Location | None, run: str | None, names: frozenset[str]) -> duck
     opened = Lake.open(lake)
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
     _add_tables(connection, opened, [name for name in TABLES if f"lake_{name}" in words])
-    if "lake_embeddings" in words:
-        _add_embeddings(connection, opened)
+    if "lake_vectors" in words:
+        _add_vectors(connection, opened)
     if "encoder_of" in words or "text_vector" in words:
         _add_functions(connection, opened)
     connection.execute("CREATE TABLE chosen_run AS SELECT ?::VARCHAR AS run_id", [run]).complete()
@@ -67,16 +68,14 @@ def _add_tables(connection: duckdb.DuckDBPyConnection, lake: Lake, names: list[s
         connection.from_arrow(TABLES[name].empty_table() if table is None else table).create_view(f"lake_{name}")
 
 
-def _add_embeddings(connection: duckdb.DuckDBPyConnection, lake: Lake) -> None:
+def _add_vectors(connection: duckdb.DuckDBPyConnection, lake: Lake) -> None:
     tables = {name: lake.table(name) for name in lake.table_names(TABLE_PREFIX)}
     selects = []
-    for index, (name, table) in enumerate((tables or {"": embeddings_schema(1).empty_table()}).items()):
-        connection.from_arrow(table).create_view(f"lake_embeddings_{index}")
+    for index, (name, table) in enumerate((tables or {"": vectors_schema(1).empty_table()}).items()):
+        connection.from_arrow(table).create_view(f"lake_vectors_{index}")
         encoder = duckdb.ConstantExpression(name.removeprefix(TABLE_PREFIX))
-        selects.append(
-            f"SELECT * REPLACE (vector::FLOAT[] AS vector), {encoder} AS encoder FROM lake_embeddings_{index}"
-        )
-    connection.execute(f"CREATE VIEW lake_embeddings AS {' UNION ALL '.join(selects)}").complete()
+        selects.append(f"SELECT * REPLACE (vector::FLOAT[] AS vector), {encoder} AS encoder FROM lake_vectors_{index}")
+    connection.execute(f"CREATE VIEW lake_vectors AS {' UNION ALL '.join(selects)}").complete()
 
 
 def _add_functions(connection: duckdb.DuckDBPyConnection, lake: Lake) -> None:
@@ -88,8 +87,8 @@ def _add_functions(connection: duckdb.DuckDBPyConnection, lake: Lake) -> None:
         return key
 
     @cache
-    def text_vector(text: str, model: str) -> list[float]:
-        return query_vectors(lake, ModelSpec.parse(model), [query_text(text)])[0].tolist()
+    def text_vector(text: str, model: str, prompt: str) -> list[float]:
+        return query_vectors(lake, ModelSpec.parse(model), [query_text(text)], prompt=prompt)[0].tolist()
 
     connection.create_function("encoder_of", encoder_of, ["VARCHAR"], "VARCHAR")
-    connection.create_function("text_vector", text_vector, ["VARCHAR", "VARCHAR"], "FLOAT[]")
+    connection.create_function("text_vector", text_vector, ["VARCHAR"] * 3, "FLOAT[]")

@@ -1,89 +1,97 @@
-"""A user's SQL condition on items, as a mask for a search. Only the columns that it names are read."""
+"""A user's SQL condition on items. Only the columns that it names are read."""
 
 import json
 import re
-from functools import cache, lru_cache
+from collections.abc import Callable
+from functools import lru_cache
 
-import duckdb
 import polars as pl
 
-from clipbias.errors import ClipbiasError, first_line
+from clipbias.errors import ClipbiasError
 from clipbias.vectors import Mask
-from clipbias_storage.datasets import attribute_values, other_columns
-from clipbias_storage.embeddings import ITEM_COLUMNS
+from clipbias_sql.conditions import evaluate
+from clipbias_storage.datasets import ITEM_COLUMNS, attribute_cells
+from clipbias_storage.embeddings import KEY, VECTOR_COLUMNS, Embeddings
+from clipbias_storage.lake import Lake
 from clipbias_storage.runs import finished_runs
 from clipbias_storage.search import Searcher
 
 _LIKELIHOOD = ("percentile", "log_likelihood")
 
 
-def matching(searcher: Searcher, condition: str, encoder: str, fit: str | None = None) -> Mask:
-    """`condition` may name the columns of `items`, the source's other columns, `percentile` and `log_likelihood`."""
-    words = frozenset(re.findall(r"\w+", re.sub(r"'[^']*'", "", condition).lower()))
-    return _mask(
-        searcher, condition, words, _likelihood_runs(searcher, encoder, fit) if words & set(_LIKELIHOOD) else ()
-    )
+def matching(items: pl.DataFrame, condition: str) -> Mask:
+    """`condition` may name the frame's columns, and the source's own, which are in `attributes`."""
+    return _verdicts(condition, lambda name: items.get_column(name, default=None)).fill_null(False).to_numpy()
+
+
+def verdicts_on_rows(lake: Lake, rows: pl.DataFrame, condition: str) -> pl.Series:
+    """For rows of the `items` table, past ones too. One without a value that the condition needs gets null."""
+
+    def column(name: str) -> pl.Series | None:
+        if name in VECTOR_COLUMNS:
+            stored = [table.describe([KEY, name]) for table in Embeddings.of_every_encoder(lake)]
+            return _looked_up(rows, pl.concat(stored), [KEY], name) if stored else None
+        if name in _LIKELIHOOD:
+            scored = _likelihoods(lake, _likelihood_runs(lake, None))
+            hashes = [table.describe([KEY, "content_hash"]) for table in Embeddings.of_every_encoder(lake)]
+            return _looked_up(rows, scored.join(pl.concat(hashes), on="content_hash"), ["item_id", KEY], name)
+        return rows[name] if name in ITEM_COLUMNS else None
+
+    return _verdicts(condition, column)
+
+
+def matching_in(searcher: Searcher, condition: str, encoder: str, fit: str | None = None) -> Mask:
+    """For a search, where it may also name `percentile` and `log_likelihood`."""
+    uses_likelihoods = set(re.findall(r"\w+", re.sub(r"'[^']*'", "", condition).lower())) & set(_LIKELIHOOD)
+    runs = _likelihood_runs(searcher.lake, fit, encoder=encoder) if uses_likelihoods else ()
+    return _mask(searcher, condition, runs, encoder)
 
 
 @lru_cache(maxsize=16)
-def _mask(searcher: Searcher, condition: str, words: frozenset[str], likelihood_runs: tuple[str, ...]) -> Mask:
-    columns = {name: searcher.column(name) for name in words & set(ITEM_COLUMNS) or ["in_dataset"]}
-    columns |= {name: _other_column(searcher, name) for name in words & _other_names(searcher) - set(columns)}
-    if likelihood_runs:
-        columns |= _likelihoods(searcher, likelihood_runs).to_dict()
-    with _database().cursor() as cursor:
-        try:
-            items = cursor.from_arrow(pl.DataFrame(columns).to_arrow(compat_level=pl.CompatLevel.newest()))
-            result = items.project(f"coalesce(({condition}\n), false)::BOOLEAN AS keep").pl()
-        except duckdb.Error as error:
-            raise ClipbiasError(
-                f"--where {condition!r} does not work: {first_line(error)} It takes the columns of `items`, "
-                "the source's own, percentile and log_likelihood, with text in single quotes."
-            ) from None
-    return result["keep"].to_numpy()
+def _mask(searcher: Searcher, condition: str, likelihood_runs: tuple[str, ...], encoder: str) -> Mask:
+    def column(name: str) -> pl.Series | None:
+        if name in _LIKELIHOOD:  # A file that has changed since it was scored has none.
+            items = pl.DataFrame([searcher.column("item_id"), searcher.column("content_hash")])
+            return _looked_up(items, _likelihoods(searcher.lake, likelihood_runs), items.columns, name)
+        if name == "model":
+            runs = finished_runs(searcher.lake, job="embed", encoder=encoder)[::-1]
+            return searcher.column("dataset").replace({run["dataset"]: run["model"] for run in runs})
+        return searcher.column(name) if name in (*ITEM_COLUMNS, *VECTOR_COLUMNS) else None
+
+    return _verdicts(condition, column).fill_null(False).to_numpy()
 
 
-@cache
-def _database() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(config={"autoinstall_known_extensions": False})
+def _verdicts(condition: str, own_column: Callable[[str], pl.Series | None]) -> pl.Series:
+    def column(name: str) -> pl.Series | None:
+        if (found := own_column(name)) is not None or (attributes := own_column("attributes")) is None:
+            return found
+        cells = attribute_cells(attributes, name)
+        return cells if cells.count() else None
+
+    return evaluate(condition, column)
 
 
-@lru_cache(maxsize=2)
-def _other_names(searcher: Searcher) -> set[str]:
-    return set(other_columns(searcher.column("attributes").to_frame()))
+def _looked_up(rows: pl.DataFrame, values: pl.DataFrame, keys: list[str], name: str) -> pl.Series:
+    return rows.select(keys).join(values.unique(keys), on=keys, how="left", maintain_order="left")[name]
 
 
-@lru_cache(maxsize=8)
-def _other_column(searcher: Searcher, name: str) -> pl.Series:
-    """As numbers where every value is one, so that `age > 30` works."""
-    values = attribute_values(searcher.column("attributes").to_frame(), name)
-    numbers = values.cast(pl.Float64, strict=False)
-    return numbers if numbers.null_count() == values.null_count() else values
-
-
-def _likelihood_runs(searcher: Searcher, encoder: str, fit: str | None) -> tuple[str, ...]:
+def _likelihood_runs(lake: Lake, fit: str | None, **equal: str) -> tuple[str, ...]:
     """The latest run for each dataset and modality, which must not leave the fit in doubt."""
     latest: dict[tuple[str, str], tuple[str, str]] = {}
-    for record in finished_runs(searcher.embeddings.lake, job="likelihood", encoder=encoder):
+    for record in finished_runs(lake, job="likelihood", **equal):
         used = json.loads(record["parameters"])
         if fit in (None, used["fit"]):
             _, name = latest.setdefault((record["dataset"], used["modality"]), (record["run_id"], used["fit"]))
             if name != used["fit"]:
                 raise ClipbiasError(
                     f"Dataset {record['dataset']!r} has likelihoods under {name!r} and {used['fit']!r}. "
-                    "Name one with --fit."
+                    "In a search, name one with --fit."
                 )
     if not latest:
         raise ClipbiasError("There are no such likelihoods to filter on. Run `clipbias likelihood` first.")
     return tuple(run_id for run_id, _ in latest.values())
 
 
-@lru_cache(maxsize=2)
-def _likelihoods(searcher: Searcher, run_ids: tuple[str, ...]) -> pl.DataFrame:
-    """A file that has changed since it was scored has none."""
-    keys = ["item_id", "content_hash"]
-    scored = pl.concat(
-        searcher.embeddings.lake.read("likelihoods", [*keys, *_LIKELIHOOD], run_id=run) for run in run_ids
-    )
-    items = pl.DataFrame([searcher.column(key) for key in keys])
-    return items.join(scored, on=keys, how="left", maintain_order="left").select(_LIKELIHOOD).rechunk()
+def _likelihoods(lake: Lake, run_ids: tuple[str, ...]) -> pl.DataFrame:
+    columns = ["item_id", "content_hash", *_LIKELIHOOD]
+    return pl.concat(lake.read("likelihoods", columns, run_id=run) for run in run_ids)

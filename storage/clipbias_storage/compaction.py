@@ -1,15 +1,16 @@
 """Reclaiming space without disturbing a reader."""
 
+import json
 from datetime import UTC, datetime, timedelta
-from typing import cast
+from typing import Any, cast
 
 import lance
 
-from clipbias_storage.embeddings import TABLE_PREFIX, Embeddings, among
+from clipbias_storage.embeddings import TABLE_PREFIX, Embeddings
 from clipbias_storage.lake import Lake
 from clipbias_storage.runs import finished_runs
 from clipbias_storage.schemas import TABLES, WRITTEN_OUTSIDE_RUNS
-from clipbias_storage.search import keep_indexed
+from clipbias_storage.tables import FRAGMENT_ROWS, among
 
 
 def expired_runs(lake: Lake, keep: timedelta) -> set[str]:
@@ -28,14 +29,23 @@ def expired_runs(lake: Lake, keep: timedelta) -> set[str]:
     newest: dict[tuple[str, ...], str] = {}
     for run in finished_runs(lake):
         for about in [(run["job"],), *subjects.get(run["run_id"], ())]:
-            newest.setdefault((run["dataset"], run["encoder"], *about), run["run_id"])
+            newest.setdefault((run["dataset"], run["encoder"], *_variant(run), *about), run["run_id"])
     kept = (
         set(newest.values())
         | set(lake.read("fits")["run_id"])
         | {r["run_id"] for r in runs if r["finished_at"] > cutoff}
     )
+    # A pipeline that kept an earlier run made the views show it again.
+    steps = lake.read("pipeline_steps").drop_nulls("kept_at").sort("kept_at")
+    kept |= set(steps.unique("step", keep="last")["run_id"])
     kept |= {run["items_run_id"] for run in runs if run["run_id"] in kept}
     return {run["run_id"] for run in runs} - kept
+
+
+def _variant(run: dict[str, Any]) -> tuple[str, ...]:
+    """A run on a slice, or under another prompt, does not take the place of others."""
+    parameters = json.loads(run["parameters"])
+    return str(parameters.get("where")), str(parameters.get("prompt"))
 
 
 def compact(lake: Lake, dropped_runs: set[str], grace: timedelta) -> None:
@@ -50,9 +60,11 @@ def compact(lake: Lake, dropped_runs: set[str], grace: timedelta) -> None:
             present = {run_id for part in lake.scan(name, ["run_id"]) for run_id in part["run_id"].unique()}
             if present - finished:
                 table.delete(among("run_id", sorted(present - finished)))
-        table.optimize.compact_files(target_rows_per_fragment=2**17, materialize_deletions_threshold=0, num_threads=1)
+        table.optimize.compact_files(
+            target_rows_per_fragment=FRAGMENT_ROWS, materialize_deletions_threshold=0, num_threads=1
+        )
         if name.startswith(TABLE_PREFIX):
-            keep_indexed(Embeddings(lake, name.removeprefix(TABLE_PREFIX)))
+            Embeddings(lake, name.removeprefix(TABLE_PREFIX)).tidy()
         _drop_old_versions(table, grace, litter=name not in WRITTEN_OUTSIDE_RUNS)
     for report in (lake.path / "reports").glob("*.html"):
         if report.stem.endswith(tuple(dropped_runs)):

@@ -4,26 +4,33 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
 from clipbias_storage import files
 from clipbias_storage.embedded import EmbeddedItems
-from clipbias_storage.embeddings import ITEM_COLUMNS, POSITION, Embeddings, members
 from clipbias_storage.labels import label, parse_relabels
-from clipbias_storage.lake import Lake, quote, where
+from clipbias_storage.lake import Lake
+from clipbias_storage.listings import DESCRIPTION, Listing
 from clipbias_storage.runs import Run, finished_runs
+
+ITEM_COLUMNS = ("item_id", "dataset", "modality", "path", "uri", "caption", *DESCRIPTION, "parent_id", "content_hash")
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """A dataset under one model, frozen at the moment it was opened."""
+    """A dataset under one model, frozen at the moment it was opened. Its labels are the same under every model."""
 
     name: str
     model: ModelSpec
     lake: Lake
+    listing: Listing
     embed_run: dict[str, Any]
+    """This model's latest."""
+    listing_run: dict[str, Any]
+    """The latest of any model, which read the labels."""
     _opened: dict[str, EmbeddedItems] = field(default_factory=dict)
 
     @classmethod
@@ -36,44 +43,66 @@ class Dataset:
         if name is None or name not in names:
             problem = "Name a dataset with --dataset" if name is None else f"There is no dataset {name!r}"
             raise ClipbiasError(f"{problem}. The lake at {lake.path} has: {', '.join(names) or 'none'}.")
-        runs = [run for run in runs if run["dataset"] == name]
+        runs = sorted((run for run in runs if run["dataset"] == name), key=lambda run: -run["listing"])
         own = next((run for run in runs if run["encoder"] == model.key), None)
         if own is None or own["source"] != runs[0]["source"]:
             raise ClipbiasError(
                 f"Dataset {name!r} has not been embedded with {model.name}. Pass --model {runs[0]['model']}, or run: "
-                f"clipbias embed {runs[0]['source']} --dataset {name} --model {model.name}"
+                + _embed_command(runs[0], model)
             )
-        return cls(name, model, lake, own)
+        return cls(name, model, lake, Listing.recorded(runs[0]), own, runs[0])
 
     def start_run(self, job: str, parameters: dict[str, Any]) -> Run:
         source, items_run_id = self.embed_run["source"], self.embed_run["run_id"]
-        return Run(self.lake, job, self.model, self.name, parameters, source, items_run_id)
+        return Run(self.lake, job, self.model, self.name, parameters, source, items_run_id, listing=self.listing.number)
 
     def of(self, modality: str) -> EmbeddedItems:
-        """Its images or its captions."""
+        """Its images or its captions. A part of them would give figures that pass for the whole's, so is refused."""
         if modality not in self._opened:
-            self._opened[modality] = EmbeddedItems(self.lake, self.model.key, dataset=self.name, modality=modality)
+            embedded = EmbeddedItems(self.lake, self.model.key, self.listing, modality=modality)
+            if self.embed_run["listing"] < self.listing.number:
+                lacking = embedded.lacking_vectors(["item_id"]).join(self._reasons(), on="item_id", how="anti")
+                if lacking.height:
+                    raise ClipbiasError(
+                        f"Dataset {self.name!r} has changed since it was embedded with {self.model.name}: "
+                        f"{lacking.height:,} of its items have no vector. Run: "
+                        + _embed_command(self.listing_run, self.model)
+                    )
+            self._opened[modality] = embedded
         return self._opened[modality]
 
     def items(self, modality: str, *columns: str | pl.Expr) -> pl.DataFrame:
         """Their columns, and each one's `row` in `of(modality)`."""
-        items = self.of(modality).describe(*columns).with_row_index("row")
-        if items.is_empty():
+        if not len(self.of(modality)):
             raise ClipbiasError(f"Dataset {self.name!r} has no {'images' if modality == 'image' else 'captions'}.")
-        return items
+        return self.of(modality).describe(*columns).with_row_index("row")
+
+    def listed_images(self, *columns: str) -> pl.DataFrame:
+        """Every image that the source lists, with a vector or not."""
+        return self.listing.read(self.lake, list({"modality", *columns})).filter(modality="image").select(columns)
 
     @property
     def relabels(self) -> dict[str, dict[str, str | None]]:
-        return parse_relabels(json.loads(self.embed_run["parameters"]).get("relabel", ()))
+        return parse_relabels(json.loads(self.listing_run["parameters"]).get("relabel", ()))
 
     def rejects(self) -> pl.DataFrame:
-        return self.lake.read("rejects", run_id=self.embed_run["run_id"])
+        """The images that have no vector, with their present labels and their `reason`."""
+        lacking = self.of("image").lacking_vectors(["item_id", "modality", "uri", *DESCRIPTION])
+        return lacking.join(self._reasons(), on="item_id", how="left", maintain_order="left")
+
+    def _reasons(self) -> pl.DataFrame:
+        runs = (self.embed_run, self.listing_run)
+        rejects = pl.concat(self.lake.read("rejects", ["item_id", "reason"], run_id=run["run_id"]) for run in runs)
+        return rejects.unique("item_id", keep="first")
 
 
-def caption_paths(lake: Lake, dataset: str, encoder: str) -> pl.DataFrame:
+def _embed_command(run: dict[str, Any], model: ModelSpec) -> str:
+    return f"clipbias embed {run['source']} --dataset {run['dataset']} --model {model.name}"
+
+
+def caption_paths(lake: Lake, dataset: str, encoder: str = "") -> pl.DataFrame:
     """`item_id` and the `path` of its image, for every caption that the dataset has ever had."""
-    captions = Embeddings(lake, encoder).describe(where(dataset=dataset, modality="text"), ["item_id", "path"])
-    return captions.unique("item_id")
+    return lake.read("items", ["item_id", "path"], dataset=dataset, modality="text").unique("item_id")
 
 
 def other_columns(items: pl.DataFrame) -> list[str]:
@@ -81,22 +110,31 @@ def other_columns(items: pl.DataFrame) -> list[str]:
     return sorted({name for text in items["attributes"].drop_nulls().unique() for name in json.loads(text)})
 
 
+def attribute_cells(attributes: pl.Series, name: str) -> pl.Series:
+    """One of those columns, as the source wrote it."""
+    return attributes.str.json_decode(pl.Struct({name: pl.String})).struct.unnest().to_series()
+
+
 def attribute_values(items: pl.DataFrame, name: str) -> pl.Series:
     """One of those columns, cleaned as labels are."""
-    texts = items["attributes"].drop_nulls().unique()
-    values = [label(json.loads(text).get(name)) for text in texts]
-    return items["attributes"].replace_strict(texts, values, default=None, return_dtype=pl.String).alias(name)
+    cells = attribute_cells(items["attributes"], name)
+    texts = cells.drop_nulls().unique()
+    return cells.replace_strict(texts, [label(text) for text in texts], default=None, return_dtype=pl.String)
 
 
-def find_item(lake: Lake, encoder: str, item: str, dataset: str | None = None) -> dict[str, Any]:
-    """An item's row with its vector, by its id, or an image's by its file or its path within the source."""
-    embeddings, file = Embeddings(lake, encoder), quote(files.uri_of(item))
-    named = f"item_id = {quote(item)} OR (modality = 'image' AND (path = {quote(item)} OR uri = {file}))"
-    condition = f"{members(dataset) if dataset else 'in_dataset'} AND ({named})"
-    found = embeddings.describe(condition, [*ITEM_COLUMNS, POSITION]).sort("dataset")
+def is_named(item: str) -> pl.Expr:
+    """By its id, or for an image by its file or its path within the source."""
+    by_file = (pl.col("path") == item) | (pl.col("uri") == files.uri_of(item))
+    return ((pl.col("item_id") == item) | ((pl.col("modality") == "image") & by_file)).fill_null(False)
+
+
+def find_item(lake: Lake, encoder: str, item: str) -> dict[str, Any]:
+    """An item's columns and its vector."""
+    embedded = EmbeddedItems(lake, encoder)
+    rows = np.flatnonzero(embedded.describe(is_named(item)).to_series().to_numpy())
+    found = embedded.rows_at(rows, ITEM_COLUMNS).with_columns(row=rows).sort("dataset")
     if found.is_empty():
         raise ClipbiasError(f"There is no item {item!r} under this model. Give an item_id or a path from `items`.")
     if found["content_hash"].n_unique() > 1:
         raise ClipbiasError(f"{item!r} is in several datasets ({', '.join(found['dataset'])}). Give its item_id.")
-    row = found.row(0, named=True)
-    return row | {"vector": embeddings.take([row[POSITION]])[0]}
+    return found.row(0, named=True) | {"vector": embedded.vectors(found["row"][:1])[0]}

@@ -1,140 +1,115 @@
-"""One encoder's table of items and their raw vectors.
+"""One encoder's raw vectors: one for each content, whichever items have it. It holds no path and no label."""
 
-A row is an item with one content at one precision. Rows are written outside their dataset, and a single
-commit then switches `in_dataset`, so readers see a dataset before a run or after it, never halfway.
-Rows that leave a dataset stay in the table, where their vectors can be reused.
-"""
-
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from clipbias.cores import on_all_cores
 from clipbias.errors import ClipbiasError
-from clipbias.memory import release_freed_memory
-from clipbias.vectors import Floats
-from clipbias_storage.lake import Lake, conform, quote, scan_frames, where
-from clipbias_storage.schemas import DESCRIPTION, ROW_ID, embeddings_schema
+from clipbias.vectors import Floats, Integers
+from clipbias_storage.schemas.items import vectors_schema
+from clipbias_storage.tables import FRAGMENT_ROWS, Tables, as_batches, conform, rows_at, scan_frames
 
-TABLE_PREFIX = "embeddings_"
+TABLE_PREFIX = "vectors_"
 PAGE_ROWS = 4096
-POSITION = "_rowoffset"
-ITEM_COLUMNS = tuple(embeddings_schema(1).names[:-1])
+KEY = "content_key"
+VECTOR_COLUMNS = tuple(vectors_schema(1).names[1:-1])
+"""What is known of a vector besides its key."""
+INDEX_FROM_ROWS = 20_000
+_INDEX = "vector_idx"
 _MAX_SMALL_FRAGMENTS = 32
+_SUPERSEDES = (
+    "target.content_hash != source.content_hash OR target.decoding_version != source.decoding_version "
+    "OR (source.precision = 'float32' AND target.precision != 'float32')"
+)
 
 
 class Embeddings:
     """Reads see the table as it was when this was made, plus this object's own writes."""
 
-    def __init__(self, lake: Lake, encoder: str) -> None:
+    def __init__(self, lake: Tables, encoder: str) -> None:
         self.lake, self.name = lake, TABLE_PREFIX + encoder
         self.table = lake.table(self.name)
+
+    @classmethod
+    def of_every_encoder(cls, lake: Tables) -> list["Embeddings"]:
+        return [cls(lake, name.removeprefix(TABLE_PREFIX)) for name in lake.table_names(TABLE_PREFIX)]
 
     @property
     def dim(self) -> int | None:
         return None if self.table is None else self.table.schema.field("vector").type.list_size
 
-    def scan(self, condition: str | None, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        """Rows without their vectors, a slice at a time, in the order that `pages` gives them."""
+    def scan(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        return scan_frames(self.table, vectors_schema(1), columns)
+
+    def describe(self, columns: Sequence[str] = (KEY, *VECTOR_COLUMNS)) -> pl.DataFrame:
+        return pl.concat(self.scan(columns))
+
+    def rows_at(self, positions: Integers, columns: Sequence[str]) -> pa.Table:
         if self.table is None:
-            empty = pl.DataFrame(embeddings_schema(1).empty_table()).with_row_index(POSITION)
-            return iter([empty.select(columns)])
-        return scan_frames(self.table, list(columns), condition)
+            return vectors_schema(1).empty_table().select(columns)
+        return rows_at(self.table, positions, columns)
 
-    def describe(self, condition: str | None = None, columns: Sequence[str] = ITEM_COLUMNS) -> pl.DataFrame:
-        return pl.concat(self.scan(condition, columns))
-
-    def narrow(self, condition: str, *columns: pl.Expr) -> pl.DataFrame:
-        """Like `describe`, but computing `columns` on the way, so that long strings are never all in memory."""
-        needed = {name for column in columns for name in column.meta.root_names()}
-        return pl.concat(part.select(columns) for part in self.scan(condition, sorted(needed)))
-
-    def rows_at(self, positions: Sequence[int], columns: Sequence[str]) -> pl.DataFrame:
-        """Rows by their POSITION, which holds only until this object next writes."""
-        return pl.DataFrame(self._take(positions, list(columns)))
-
-    def pages(self, condition: str) -> Iterator[tuple[slice, Floats]]:
-        """Stream vectors in bounded memory, each page with its place among the rows of `describe`."""
-        if self.table is None:
-            return
-        batches = self.table.to_batches(
-            ["vector"],
-            filter=condition,
-            batch_size=PAGE_ROWS,
-            batch_readahead=2,
-            fragment_readahead=1,
-            io_buffer_size=2**25,
-        )
-        start = 0
-        for batch in batches:
-            yield slice(start, start + len(batch)), matrix(batch["vector"])
-            start += len(batch)
-        release_freed_memory()
-
-    def measure(self, condition: str, work: Callable[[Floats], Floats]) -> Floats:
-        """Apply `work` to every page of vectors, and join the results."""
-        return np.concatenate(list(on_all_cores(lambda page: work(page[1]), self.pages(condition))))
-
-    def take(self, positions: Sequence[int]) -> Floats:
-        """Vectors by their POSITION."""
-        return matrix(self._take(positions, ["vector"])["vector"].combine_chunks())
-
-    def _take(self, positions: Sequence[int], columns: list[str]) -> pa.Table:
-        assert self.table is not None
-        return (
-            self.table.take(positions, columns) if len(positions) else self.table.schema.empty_table().select(columns)
-        )
+    def take(self, positions: Integers) -> Floats:
+        column = self.rows_at(positions, ["vector"])["vector"]
+        vectors = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        return vectors.flatten().to_numpy().reshape(len(vectors), vectors.type.list_size)
 
     def add(self, rows: pl.DataFrame, vectors: Floats) -> None:
-        """Store rows outside their dataset. Adding a row again changes nothing."""
-        if not np.isfinite(vectors).all():
-            raise ClipbiasError("A vector that is not finite cannot be stored.")
-        if self.dim not in (None, vectors.shape[1]):
-            raise ClipbiasError(f"This model gives {vectors.shape[1]} numbers, and its stored vectors have {self.dim}.")
-        schema = embeddings_schema(vectors.shape[1])
-        new = conform(
-            rows.with_columns(pl.Series("vector", vectors, pl.Array(pl.Float32, vectors.shape[1])), in_dataset=False),
-            schema,
-        )
+        """A content that has a vector keeps it, unless this one is more precise or of another picture."""
+        schema = self._schema(vectors.shape[1])
+        new = conform(_with_vectors(rows, vectors), schema)
         self.table = self.lake.ensure_table(self.name, schema)
-        self.table.merge_insert(ROW_ID.name).when_not_matched_insert_all().execute(new)
+        self.table.merge_insert(KEY).when_matched_update_all(_SUPERSEDES).when_not_matched_insert_all().execute(new)
 
-    def publish(self, dataset: str, rows: pl.DataFrame | None) -> None:
-        """Make `rows`, which are already stored, the whole of the dataset, with the labels that they give."""
-        assert self.table is not None
-        schema = pa.schema([ROW_ID, *DESCRIPTION])
-        before = self.describe(members(dataset), schema.names)
-        after = before.clear() if rows is None else rows.with_columns(in_dataset=True).select(schema.names)
-        leaving = before.join(after, on=ROW_ID.name, how="anti").with_columns(in_dataset=False)
-        changes = pl.concat([after.join(before, on=schema.names, how="anti", nulls_equal=True), leaving])
-        if changes.height:
-            with self.lake.lock(self.name):
-                self.table.checkout_latest()
-                update = self.table.merge_insert(ROW_ID.name).when_matched_update_all()
-                update.write_mode("rewrite_columns").execute(conform(changes, schema))
-                self._merge_small_fragments()
+    def add_many(self, pages: Iterable[tuple[pl.DataFrame, Floats]], dim: int) -> None:
+        """Like `add` for each page, but the table's keys are read only once."""
+        schema, again = self._schema(dim), []
 
-    def _merge_small_fragments(self) -> None:
-        """Each shard leaves a fragment, and a thousand of them slow a scan tenfold."""
-        assert self.table is not None
-        target = 32 * PAGE_ROWS
-        if self.table.stats.dataset_stats(target // 2)["num_small_files"] > _MAX_SMALL_FRAGMENTS:
-            self.table.optimize.compact_files(target_rows_per_fragment=target, num_threads=1)
+        def new_rows(stored: pl.Series) -> Iterator[pl.DataFrame]:
+            for rows, vectors in pages:
+                known = rows[KEY].hash().is_in(stored.implode()).to_numpy()
+                if known.any():
+                    again.append((rows.filter(known), vectors[known]))
+                yield _with_vectors(rows, vectors).filter(~known)
+
+        self.table = self.lake.ensure_table(self.name, schema)
+        with self.lake.lock(self.name):
+            self.table.checkout_latest()
+            stored = pl.concat(part[KEY].hash() for part in self.scan([KEY]))
+            self.table.insert(as_batches(new_rows(stored), schema), max_rows_per_file=FRAGMENT_ROWS)
+        for page in again:
+            self.add(*page)
+
+    def tidy(self) -> None:
+        """Merge the fragments that shards leave, index a large table, and keep its index abreast."""
+        if self.table is None:
+            return
+        with self.lake.lock(self.name):
+            self.table.checkout_latest()
+            if self.table.stats.dataset_stats(FRAGMENT_ROWS // 2)["num_small_files"] > _MAX_SMALL_FRAGMENTS:
+                self.table.optimize.compact_files(target_rows_per_fragment=FRAGMENT_ROWS, num_threads=1)
+            if self.table.count_rows() < INDEX_FROM_ROWS or (self.dim or 0) % 8:
+                return
+            index = next((index for index in self.table.describe_indices() if index.name == _INDEX), None)
+            if index is None:
+                # A text lies far from every cluster of images, so a search reads all partitions of a compact code.
+                # At five bits that finds what exact search does; at one bit it finds half.
+                self.table.create_index("vector", "IVF_RQ", _INDEX, "cosine", num_partitions=64, num_bits=5)
+            elif self.table.count_rows() - index.num_rows_indexed > INDEX_FROM_ROWS // 4:
+                self.table.optimize.optimize_indices()
+
+    def _schema(self, dim: int) -> pa.Schema:
+        if self.dim not in (None, dim):
+            raise ClipbiasError(f"This model gives {dim} numbers, and its stored vectors have {self.dim}.")
+        return vectors_schema(dim)
 
 
-def members(dataset: str, **equal: str) -> str:
-    """The filter for the items that are now in a dataset."""
-    return f"in_dataset AND {where(dataset=dataset, **equal)}"
-
-
-def among(column: str, values: Sequence[str]) -> str:
-    return f"`{column}` IN ({', '.join(map(quote, values))})" if len(values) else "false"
-
-
-def matrix(column: pa.FixedSizeListArray) -> Floats:
-    return column.flatten().to_numpy().reshape(len(column), column.type.list_size)
+def _with_vectors(rows: pl.DataFrame, vectors: Floats) -> pl.DataFrame:
+    if not np.isfinite(vectors).all():
+        raise ClipbiasError("A vector that is not finite cannot be stored.")
+    return rows.with_columns(pl.Series("vector", vectors, pl.Array(pl.Float32, vectors.shape[1])))
 
 
 def beside(parts: Iterable[pl.DataFrame], further: pl.DataFrame) -> Iterator[pl.DataFrame]:

@@ -1,5 +1,7 @@
 """Fits: arrays that a run stored under a name. A fit never changes; its name points to the newest."""
 
+import json
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +14,22 @@ from clipbias.errors import ClipbiasError, UsageError
 from clipbias.vectors import Floats
 from clipbias_storage.lake import Lake
 from clipbias_storage.runs import Run, finished_runs
+
+OF_A_FIT = ("fit_arrays", "fit_members", "fit_diagnostics", "fit_covariances", "fit_lengths", "probe_accuracy")
+"""The tables that hold what a fit learnt."""
+SIZE_ARRAY = "reference_units"
+"""The one array that outlives a deleted fit. It is a count, which comparing that fit's old percentiles needs."""
+_RECIPE = ("name", "modality", "shrinkage", "mean", "matrix", "methods", "attributes", "prompt", "captions")
+_FLAGS = {"methods": "method", "attributes": "attribute"}
+
+
+class DeletedFitError(ClipbiasError):
+    def __init__(self, record: Mapping[str, Any]) -> None:
+        super().__init__(
+            f"`forget` deleted the fit {record.get('fit', record['job'])!r} (run {record['run_id']}), as it had used "
+            f"someone who was forgotten. Make it again with: {remake_command(record)}"
+        )
+        self.record = record
 
 
 @dataclass(frozen=True)
@@ -73,7 +91,7 @@ def list_fits(lake: Lake, kind: str) -> list[dict[str, Any]]:
 def newest_fit(lake: Lake, kind: str, model: ModelSpec, **equal: str) -> Fit | None:
     wanted = {"encoder": model.key, **equal}
     record = next((fit for fit in list_fits(lake, kind) if wanted.items() <= fit.items()), None)
-    return Fit(record, read_arrays(lake, record["run_id"])) if record else None
+    return _loaded(lake, record) if record else None
 
 
 def find_fit(lake: Lake, kind: str, name: str, model: ModelSpec | None = None) -> Fit:
@@ -83,4 +101,33 @@ def find_fit(lake: Lake, kind: str, name: str, model: ModelSpec | None = None) -
     if record is None:
         names = ", ".join(sorted({fit["fit"] for fit in fits})) or "none"
         raise ClipbiasError(f"There is no {kind} fit {name!r} (the lake has: {names}). Make one with `clipbias fit`.")
+    return _loaded(lake, record)
+
+
+def refuse_if_deleted(lake: Lake, record: Mapping[str, Any]) -> None:
+    """An older fit of the same name must not quietly take its place."""
+    if lake.read("deleted_fits", run_id=record["run_id"]).height:
+        raise DeletedFitError(record)
+
+
+def remake_options(record: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords with which a run's job makes its fit again."""
+    given = json.loads(record["parameters"])
+    options = {name: given[name] for name in _RECIPE if given.get(name) is not None}
+    return options | {
+        "reference" if record["job"] == "fit import" else "dataset": record["dataset"],
+        "model": record["model"],
+    }
+
+
+def remake_command(record: Mapping[str, Any]) -> str:
+    words = ["clipbias", *record["job"].split()]
+    for name, value in remake_options(record).items():
+        for each in value if isinstance(value, list) else [value]:
+            words += [f"--{_FLAGS.get(name, name)}", str(each)]
+    return shlex.join(words)
+
+
+def _loaded(lake: Lake, record: dict[str, Any]) -> Fit:
+    refuse_if_deleted(lake, record)
     return Fit(record, read_arrays(lake, record["run_id"]))

@@ -47,13 +47,9 @@ def describe(items: pl.DataFrame, vectors: Mapping[str, Floats], dim: int | None
 
 
 def store(embeddings: Embeddings, rows: pl.DataFrame, vectors: Mapping[str, Floats]) -> None:
-    for part in rows.iter_slices(16 * PAGE_ROWS):
-        embeddings.add(part, np.array([vectors[item] for item in part["item_id"].to_list()], np.float32))
-
-
-def require_raw(embeddings: Embeddings, condition: str, dataset: str) -> None:
-    if embeddings.table is not None and embeddings.table.count_rows(f"{condition} AND `precision` = '{UNIT_LENGTH}'"):
-        raise ClipbiasError(
-            f"Dataset {dataset!r} has precomputed vectors of unit length, and a likelihood depends on the raw length. "
-            "Embed its images, or bring vectors that were not normalised."
+    if rows.height:
+        parts = rows.iter_slices(4 * PAGE_ROWS)
+        pages = (
+            (part, np.array([vectors[item] for item in part["listed_id"].to_list()], np.float32)) for part in parts
         )
+        embeddings.add_many(pages, len(vectors[rows["listed_id"][0]]))

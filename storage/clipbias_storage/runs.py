@@ -17,10 +17,12 @@ from clipbias.auditing.rows import frame_of
 from clipbias.encoding.names import ModelSpec
 from clipbias.errors import first_line
 from clipbias.memory import release_freed_memory
-from clipbias_storage.lake import SLICE_ROWS, Lake
+from clipbias_storage.lake import Lake
+from clipbias_storage.listings import Listing
 from clipbias_storage.schemas import TABLES
+from clipbias_storage.tables import SLICE_ROWS
 
-_NOT_YET_CHECKED = ("rejects", "edits", "edit_outcomes", "probe_accuracy")
+_NOT_YET_CHECKED = ("edits", "edit_outcomes", "probe_accuracy")
 _PACKAGES = ("clipbias", "torch", "open_clip_torch", "pillow", "numpy", "pylance", "duckdb")
 
 
@@ -34,6 +36,8 @@ class Run:
     source: str | None = None
     items_run_id: str | None = None
     """The embed run whose items this run worked on."""
+    listing: int | None = None
+    """The number of the dataset's listing that it saw. By default, the present one when it starts."""
     details: dict[str, Any] = field(default_factory=dict)
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     id: str = field(init=False)
@@ -60,6 +64,8 @@ class Run:
     def recorded(self) -> Iterator["Run"]:
         """Publish the run if the block ends well, and otherwise note why it failed."""
         with self.lake.writing():
+            if self.dataset and self.listing is None:
+                self.listing = Listing.of(self.lake, self.dataset).number
             try:
                 yield self
             except Exception as error:
@@ -79,6 +85,7 @@ class Run:
             "encoder": self.model.key,
             "source": self.source,
             "items_run_id": self.items_run_id,
+            "listing": self.listing,
             "parameters": json.dumps(self.parameters, default=str),
             "details": json.dumps(self.details),
             "versions": json.dumps(versions),

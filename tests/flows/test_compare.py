@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from support import one, rows, save_tiny_model, write_csv, write_people, write_scored_people
 
@@ -68,9 +70,15 @@ def test_every_kept_runs_report_is_rebuilt_the_same(tmp_path, tiny, lake):
     outcomes = [*week(60), *week(72)]
     outcomes.append(jobs.compare(outcomes[0].run_id, outcomes[-1].run_id, lake=lake))
     pages = {outcome.run_id: outcome.report.read_text() for outcome in outcomes}
+    measured = {outcome.run_id for outcome in outcomes if not outcome.report.name.startswith("fit")}
     week(84)
     for keep_days in (None, 0):
         dropped = jobs.compact(keep_days=keep_days, grace_minutes=0, lake=lake).dropped_runs
         assert bool(dropped) == (keep_days == 0)
         for run_id in pages.keys() - set(dropped):
-            assert jobs.report(run=run_id, lake=lake).report.read_text() == pages[run_id]
+            rebuilt, notices = re.subn(
+                '<p class="notice">These figures are out of date.*?</p>',
+                "",
+                jobs.report(run=run_id, lake=lake).report.read_text(),
+            )
+            assert rebuilt == pages[run_id] and notices == (run_id in measured)

@@ -83,7 +83,7 @@ def test_vectors_that_are_not_finite_never_reach_the_lake(run, people, tmp_path,
     broken = save_tiny_model(tmp_path / "nan", change=lambda weights: weights["visual.proj"].fill_(float("nan")))
     with pytest.raises(ClipbiasError, match="not finite"):
         run(people, model=broken)
-    assert not list(lake.glob("embeddings_*"))
+    assert not list(lake.glob("vectors_*"))
 
 
 def test_a_mostly_missing_source_leaves_the_dataset_alone(run, people, lake):

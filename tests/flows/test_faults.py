@@ -14,7 +14,7 @@ from clipbias_sql import connect
 from clipbias_storage.lake import Lake
 
 FIGURES = "SELECT * EXCLUDE (run_id) FROM misrank_gaps ORDER BY ALL"
-DUPLICATES = "SELECT count(*) - count(DISTINCT row_id) FROM lake_embeddings"
+DUPLICATES = "SELECT count(*) - count(DISTINCT content_key) FROM lake_vectors"
 
 # Forked from a server that has imported the slow libraries but started none of Lance's threads.
 processes = multiprocessing.get_context("forkserver")
@@ -55,7 +55,7 @@ def test_twenty_kills(clean, tiny, tmp_path):
                 assert rows(lake, FIGURES) in ([], figures)
         audit_in_small_shards(manifest, tiny, lake)
         jobs.compact(lake=lake)
-        assert rows(lake, FIGURES) == figures and one(lake, "SELECT count(*) FROM lake_embeddings") == 120
+        assert rows(lake, FIGURES) == figures and one(lake, "SELECT count(*) FROM lake_vectors") == 120
     assert killed >= 10
 
 

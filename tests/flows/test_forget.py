@@ -8,9 +8,8 @@ from tiny_pipelines import save_tiny_unclip
 
 import clipbias_flows as jobs
 from clipbias.errors import ClipbiasError
-from clipbias_storage import forgetting
+from clipbias_storage.forgetting import purge
 from clipbias_storage.lake import Lake
-from clipbias_storage.schemas import TABLES
 
 NAME, CAPTION = "zq-private-name.png", "xylophonist at number eleven"
 
@@ -37,7 +36,7 @@ def traces(lake):
     """What of the photo can be found in the lake's bytes, or in any version of any table, compressed or not."""
     opened = Lake.open(lake)
     content = b"".join(path.read_bytes() for path in lake.rglob("*") if path.is_file())
-    for name in [*TABLES, *opened.table_names("embeddings_")]:
+    for name in opened.table_names():
         if (table := opened.table(name)) is not None:
             for version in table.versions():
                 content += str(table.checkout_version(version["version"]).to_table().to_pydict()).encode()
@@ -68,7 +67,7 @@ def test_nothing_is_left_and_nothing_comes_back(manifest, tiny, lake, tmp_path):
 
 def test_an_interrupted_forget_must_be_finished_before_any_run(manifest, tiny, lake, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(forgetting, "_purge_table", lambda *_: 1 / 0)
+        patch.setattr(purge, "_rewrite", lambda *_: 1 / 0)
         jobs.forget(where=f"caption = '{CAPTION}'", confirm=True, lake=lake)
     with pytest.raises(ClipbiasError, match="was interrupted"):
         jobs.embed(manifest, model=tiny, lake=lake)

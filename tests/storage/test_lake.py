@@ -1,4 +1,3 @@
-import lancedb
 import numpy as np
 import polars as pl
 import pytest
@@ -22,15 +21,9 @@ def test_a_folder_of_other_files_does_not_become_a_lake(tmp_path):
 
 
 def test_a_row_is_stored_once_and_only_if_finite(lake):
-    embeddings, row = Embeddings(Lake.open(lake, create=True), "test"), pl.DataFrame({"row_id": ["a"]})
+    embeddings, row = Embeddings(Lake.open(lake, create=True), "test"), pl.DataFrame({"content_key": ["a"]})
     for _ in range(2):
         embeddings.add(row, np.ones((1, 4), np.float32))
     with pytest.raises(ClipbiasError, match="not finite"):
-        embeddings.add(pl.DataFrame({"row_id": ["b"]}), np.full((1, 4), np.nan, np.float32))
-    assert embeddings.describe()["row_id"].to_list() == ["a"]
-
-
-def test_lancedb_opens_the_lake(audited):
-    lake, _ = audited
-    (name,) = Lake.open(lake).table_names("embeddings_")
-    assert lancedb.connect(lake).open_table(name).count_rows("in_dataset") == 120
+        embeddings.add(pl.DataFrame({"content_key": ["b"]}), np.full((1, 4), np.nan, np.float32))
+    assert embeddings.describe()["content_key"].to_list() == ["a"]

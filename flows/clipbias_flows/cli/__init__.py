@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from clipbias.errors import ClipbiasError, first_line, is_io_failure
+from clipbias.errors import ClipbiasError, first_line, is_io_failure, printable
 from clipbias_flows.catalog import JOBS
 from clipbias_flows.cli import interactive
 from clipbias_flows.cli.commands import command_of
@@ -38,7 +38,7 @@ def main() -> None:
     except Exception as error:
         if not isinstance(error, ClipbiasError) and not is_io_failure(error):
             raise
-        message = str(error) if isinstance(error, ClipbiasError) else first_line(error)
+        message = str(error) if isinstance(error, ClipbiasError) else printable(first_line(error))
         print(f"Error: {message}", file=sys.stderr)
         sys.exit(getattr(error, "exit_status", 1))
     except SystemExit as leaving:

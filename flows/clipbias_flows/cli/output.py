@@ -15,13 +15,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from clipbias.errors import printable
 from clipbias_flows.cli.formats import Format
 from clipbias_flows.outcome import Outcome
 
 _TABLE_ROWS = 200
 _LIST_ITEMS = 6
 _FORMULA = re.compile(r"\s*[=@]|\s*[+-](?!\d+\.?\d*$)|[\t\r]")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_BREAKS = re.compile(r"[\t\n\r]")
 
 
 def print_outcome(outcome: Outcome) -> None:
@@ -34,7 +35,7 @@ def print_outcome(outcome: Outcome) -> None:
 
 def print_lines(lines: Iterable[str]) -> None:
     for line in lines:
-        print(_CONTROL.sub(" ", line))
+        print(_one_line(line))
 
 
 def print_rows(rows: pl.DataFrame, style: Format) -> None:
@@ -77,7 +78,11 @@ def _spreadsheet_cell(value: Any) -> Any:
 
 
 def _terminal_cell(value: Any) -> Text:
-    return Text(_CONTROL.sub(" ", _shown(value)))
+    return Text(_one_line(_shown(value)))
+
+
+def _one_line(text: str) -> str:
+    return printable(_BREAKS.sub(" ", text))
 
 
 def _shown(value: Any) -> str:

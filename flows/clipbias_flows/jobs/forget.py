@@ -1,7 +1,8 @@
 """`forget`: remove items from the lake for good."""
 
+import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
@@ -9,43 +10,52 @@ import polars as pl
 
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias_flows.options import Option
-from clipbias_sql.filters import matching
-from clipbias_storage import files, forgetting
-from clipbias_storage.embeddings import TABLE_PREFIX
+from clipbias_sql.filters import verdicts_on_rows
+from clipbias_storage.fits import remake_command
+from clipbias_storage.forgetting import selection
+from clipbias_storage.forgetting.plan import Plan
+from clipbias_storage.forgetting.purge import purge
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location, on_s3
 from clipbias_storage.runs import finished_runs
-from clipbias_storage.search import Searcher
 
-_LEARN_FROM_IMAGES = ("fit attributes", "debias")
+_SHOWN = dict.fromkeys(("item_id", "dataset", "modality", "uri", "caption", "why"), pl.String)
 
 
 @dataclass(frozen=True)
 class Forgetting:
     items: pl.DataFrame
-    """Every item that goes: the chosen ones, their copies and captions, and images made from them."""
+    """Every item that goes, and `why`: the chosen ones, their copies and captions, and images made from them."""
     fits: list[str]
-    """Fits that used them. These stay, and still reflect them in their sums."""
+    """Fits that used them, and so are deleted, each with the command that makes it again."""
     exports: list[str]
     """Exports and other files that may show them, and which are not touched."""
+    relabelled: list[str] = field(default_factory=list)
+    """Pictures that match only under labels or a path that have since been changed. They stay."""
+    resumed: bool = False
 
     @property
     def question(self) -> str:
-        return f"Remove {self.items.height:,} items, their scores and the lake's reports? This cannot be undone."
+        fits = ", the fits that used them" * bool(self.fits)
+        return f"Remove {self.items.height:,} items, their scores{fits} and the lake's reports? This cannot be undone."
 
     @property
     def findings(self) -> list[str]:
         return [
-            f"Items forgotten: {self.items.height:,}. The source's own files were not touched.",
-            *(f"A fit that used them; fit it again: {fit}" for fit in self.fits),
+            *["The earlier `forget` is now finished."] * self.resumed,
+            *[f"Items forgotten: {self.items.height:,}. The source's own files were not touched."]
+            * (self.items.height > 0),
+            *[_relabelled(self.relabelled)] * bool(self.relabelled),
+            *(f"Deleted, as it used them: {fit}" for fit in self.fits),
             *(f"A file that may still show them: {file}" for file in self.exports),
+            "If jobs ran as flows, Prefect's own database still has their parameters, findings and logs.",
         ]
 
 
 def forget(
     items: Annotated[Sequence[str], Option("Item ids or image paths.")] = (),
     *,
-    where: Annotated[str | None, Option("Forget the items that pass this filter.", "SQL")] = None,
+    where: Annotated[str | None, Option("Forget everyone who has ever passed this filter.", "SQL")] = None,
     dataset: Annotated[str | None, Option("Keep to this dataset. Alone, it means all of it.")] = None,
     confirm: bool | Callable[[Forgetting], bool] = False,
     lake: Location | None = None,
@@ -53,60 +63,82 @@ def forget(
     """Remove the items that are named by id or path, or that pass `where`, or else the whole of `dataset`.
 
     Nothing is removed unless `confirm` is true, or is a function that returns true when shown what would go.
+    With nothing named, this finishes a `forget` that was interrupted.
     """
-    opened = Lake.open(lake)
+    opened = Lake.open(lake, to_forget=True)
     with opened.alone():
-        if opened.purge_marker.exists():
-            forgetting.purge(opened)
-            if not (items or where or dataset):
-                return Forgetting(pl.DataFrame(), [], [])
-        rows = forgetting.every_row(opened)
-        doomed = forgetting.doom(rows, _select(opened, rows, items, where, dataset))
-        exports = sorted({path for path in opened.read("exports")["path"] if (on_s3(path) or Path(path).exists())})
-        shown = doomed.rows.select("item_id", "dataset", "modality", "uri", "caption").unique(
-            "item_id", maintain_order=True
+        named = bool(items) or where is not None or dataset is not None
+        finished = _finish_earlier(opened, named)
+        if not named:
+            if finished is None:
+                raise UsageError("No `forget` is unfinished, so nothing was removed. Give items, --where or --dataset.")
+            return _summary(opened, finished, pl.DataFrame(schema=_SHOWN), resumed=True)
+        chosen = _select(opened, [items] if isinstance(items, str) else items, where, dataset)
+        plan = Plan.of(opened, chosen)
+        shown = chosen.rows.sort("present", descending=True, maintain_order=True).select(*_SHOWN)
+        summary = _summary(
+            opened,
+            plan,
+            shown.unique("item_id", keep="first", maintain_order=True),
+            chosen.relabelled["path"].to_list(),
         )
-        plan = Forgetting(shown, _fits_using(opened, doomed), exports)
-        if confirm(plan) if callable(confirm) else confirm:
-            forgetting.forget(opened, doomed)
+        if confirm(summary) if callable(confirm) else confirm:
+            plan.save(opened)
+            purge(opened, plan)
+    return summary
+
+
+def _finish_earlier(lake: Lake, named: bool) -> Plan | None:
+    interrupted = lake.purge_marker.exists()
+    if interrupted and (saved := lake.purge_marker.read_bytes()):
+        purge(lake, plan := Plan.load(saved))
+        return plan
+    if named and not interrupted:
+        return None
+    # Format 1 left fits in place, and noted that it was forgetting before it noted whom.
+    plan = Plan.left_by_format_1(lake)
+    if not (interrupted or plan.fits.len()):
+        return None
+    plan.save(lake)
+    purge(lake, plan)
+    if interrupted and not named:
+        raise ClipbiasError(
+            "An older clipbias began that `forget`, and may have stopped before it noted whom to remove. "
+            "What it had noted is now gone. Run the whole command again, with its items or --where."
+        )
     return plan
 
 
-def _select(lake: Lake, rows: pl.DataFrame, items: Sequence[str], where: str | None, dataset: str | None) -> pl.Series:
-    if not (items or where or dataset):
-        raise UsageError("Say what to forget: items, --where or --dataset.")
-    chosen = rows.filter(dataset=dataset) if dataset else rows
-    if where:
-        encoders = [name.removeprefix(TABLE_PREFIX) for name in lake.table_names(TABLE_PREFIX)]
-        searchers = {encoder: Searcher.current(lake, encoder) for encoder in encoders}
-        passing = [s.column("item_id").filter(matching(s, where, encoder)) for encoder, s in searchers.items()]
-        chosen = chosen.filter(pl.col("item_id").is_in(pl.concat([rows["item_id"].clear(), *passing]).implode()))
+def _select(lake: Lake, items: Sequence[str], where: str | None, dataset: str | None) -> selection.Selection:
+    rows = selection.every_row(lake)
+    verdicts, firm = rows["dataset"].is_not_null() if dataset is None else rows["dataset"] == dataset, None
+    if where is not None:
+        verdicts &= verdicts_on_rows(lake, rows, where)
     if items:
-        named = [
-            chosen.filter((pl.col("item_id") == item) | pl.col("path").eq(item) | pl.col("uri").eq(files.uri_of(item)))
-            for item in items
-        ]
-        for item, found in zip(items, named, strict=True):
-            if found.is_empty():
-                raise ClipbiasError(
-                    f"There is no item {item!r}, so nothing was removed. Give an item_id or a path from `items`."
-                )
-            if found["uri"].n_unique() > 1 and found["dataset"].n_unique() > 1:
-                raise ClipbiasError(
-                    f"{item!r} is in several datasets, so nothing was removed. Name one with --dataset."
-                )
-        chosen = pl.concat(named)
-    if chosen.is_empty():
+        verdicts, firm = selection.match_names(rows, items, verdicts)
+    if not verdicts.any():
         raise ClipbiasError("No item matches, so nothing was removed.")
-    return chosen["item_id"]
+    chosen = selection.select(lake, rows, verdicts, firm)
+    if chosen.relabelled.height and not chosen.rows["banned"].any():
+        raise ClipbiasError(f"Nothing was removed. {_relabelled(chosen.relabelled['path'].to_list())}")
+    return chosen
 
 
-def _fits_using(lake: Lake, doomed: forgetting.Doomed) -> list[str]:
-    whitenings = forgetting.runs_holding(lake, doomed.keys, ("fit_members",))
+def _summary(
+    lake: Lake, plan: Plan, items: pl.DataFrame, relabelled: Sequence[str] = (), resumed: bool = False
+) -> Forgetting:
+    exports = sorted({path for path in lake.read("exports")["path"] if on_s3(path) or Path(path).exists()})
     names = dict(lake.read("fits", ["run_id", "fit"]).rows())
-    return [
-        f"{names.get(run['run_id'], run['job'])} (run {run['run_id']})"
+    fits = [
+        f"{names.get(run['run_id'], run['job'])} (run {run['run_id']}). Make it again with: {remake_command(run)}"
         for run in finished_runs(lake)
-        if run["run_id"] in whitenings
-        or (run["job"] in _LEARN_FROM_IMAGES and run["dataset"] in doomed.rows["dataset"])
+        if run["run_id"] in plan.fits
     ]
+    return Forgetting(items, fits, exports, list(relabelled), resumed)
+
+
+def _relabelled(paths: Sequence[str]) -> str:
+    return (
+        f"Pictures that matched only before their labels or path were changed, and so stay: {len(paths):,}. "
+        f"If they show the same person, run: clipbias forget {shlex.join(paths[:20])}"
+    )

@@ -8,9 +8,13 @@ from clipbias.errors import ClipbiasError, UsageError
 from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.pages import SECTIONS, load_section, write_page
+from clipbias_storage.fits import refuse_if_deleted
 from clipbias_storage.lake import Lake
+from clipbias_storage.listings import is_current
 from clipbias_storage.places import Location, locate
 from clipbias_storage.runs import Run, finished_runs
+
+_OUT_OF_DATE = "These figures are out of date: the dataset's items or labels have changed since this run."
 
 
 def report(
@@ -30,7 +34,13 @@ def report(
     if record is None:
         which = " and ".join(f"{column} {value!r}" for column, value in wanted.items())
         raise ClipbiasError(f"There is no finished run with a report{which and ' for ' + which}. Run an audit first.")
-    return _write(opened, record["run_id"], output)
+    if record["job"].startswith("fit "):
+        refuse_if_deleted(opened, record)
+    if record["items_run_id"] and opened.read("items", ["added_in"], dataset=record["dataset"]).is_empty():
+        raise ClipbiasError(f"Everything in dataset {record['dataset']!r} has been forgotten, with its figures.")
+    return _write(
+        opened, record["run_id"], output, is_current(opened, record) or record["job"].startswith(("fit ", "edit"))
+    )
 
 
 def publish_report(run: Run, output: Location | None) -> Outcome:
@@ -43,17 +53,24 @@ def check_output_name(output: Location | None, suffixes: tuple[str, ...] = (".ht
         raise UsageError(f"{output} should name a file that ends in {suffixes[0]}.")
 
 
-def _write(lake: Lake, run_id: str, output: Location | None) -> Outcome:
+def _write(lake: Lake, run_id: str, output: Location | None, current: bool = True) -> Outcome:
     # A page in the lake must not be written from figures that `forget` is removing.
     with nullcontext() if output else lake.writing():
-        return _write_page(lake, run_id, output)
+        return _write_page(lake, run_id, output, None if current else _OUT_OF_DATE)
 
 
-def _write_page(lake: Lake, run_id: str, output: Location | None) -> Outcome:
+def _write_page(lake: Lake, run_id: str, output: Location | None, notice: str | None) -> Outcome:
     section = load_section(lake, run_id)
     record = section.run
     name = re.sub(r"[^\w-]+", "_", f"{record['job']}-{record['dataset'] or 'words'}")[:80]
     path = locate(output) if output else lake.path / "reports" / f"{name}-{run_id}.html"
-    write_page(path, [section])
+    write_page(path, [section], notice)
     lake.note_export(path)
-    return Outcome(run_id, record["dataset"], section.findings, section.summary, path, record["details"])
+    return Outcome(
+        run_id,
+        record["dataset"],
+        [*filter(None, [notice]), *section.findings],
+        section.summary,
+        path,
+        record["details"],
+    )

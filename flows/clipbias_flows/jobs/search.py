@@ -16,7 +16,7 @@ from clipbias_flows.options import Option
 from clipbias_flows.pages.pictures import open_image, read_image
 from clipbias_flows.pages.sheets import SHEET_SUFFIXES, write_sheet
 from clipbias_sql.connection import connect_for
-from clipbias_sql.filters import matching
+from clipbias_sql.filters import matching_in
 from clipbias_storage.datasets import attribute_values, find_item
 from clipbias_storage.labels import column_name, query_text
 from clipbias_storage.lake import Lake
@@ -62,7 +62,7 @@ def search(
             f"There are no {modality} items under {spec.name}{f' in {dataset!r}' if dataset else ''}. Embed some."
         )
     if where:
-        allowed = allowed & matching(searcher, where, spec.key, fit)
+        allowed = allowed & matching_in(searcher, where, spec.key, fit)
     item = find_item(opened, spec.key, like) if like else None
     wording = text or misranked or (item["profession"] if item and other else None)
     if method != PLAIN and wording is None:

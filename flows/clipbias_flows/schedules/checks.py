@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from clipbias.encoding.names import ModelSpec
+from clipbias.encoding.prompts import check_prompt
 from clipbias.errors import ClipbiasError, UsageError, require
 from clipbias_flows.catalog import JOBS
 from clipbias_flows.jobs.auditing.gate import gated_attributes
@@ -18,7 +19,7 @@ from clipbias_storage.labels import column_name, label, parse_relabels, query_te
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import locate
 from clipbias_storage.runs import finished_runs
-from clipbias_storage.sources import Reading, locate_source, read_source
+from clipbias_storage.sources import SourceOptions, locate_source, read_source
 
 _USUAL_ATTRIBUTES = {"gender", "race"}
 
@@ -82,6 +83,7 @@ def _check_exists(path: str) -> None:
 
 _USUAL_CHECKS: dict[str, Callable[[Any], object]] = {
     "modality": check_modality,
+    "prompt": check_prompt,
     "relabel": parse_relabels,
     "report": check_output_name,
     "queries": lambda queries: [query_text(query) for query in queries],
@@ -157,7 +159,7 @@ def _check_columns(source: Call, calls: Sequence[Call], mistakes: Mistakes) -> N
     }
     wanted = named - {INTERSECTION} | (_USUAL_ATTRIBUTES if INTERSECTION in named else set())
     needs_usual = [call for call in steps if call.job != "likelihood" and not call.options.get("attributes")]
-    reading = Reading(**{name: options[name] for name in Reading.__annotations__ if name in options})
+    reading = SourceOptions(**{name: options[name] for name in SourceOptions.__annotations__ if name in options})
     seen: set[str] = set()
     for record in read_source(locate_source(options["source"]), reading):
         seen |= {name for name, value in record.columns.items() if name not in seen and label(value)}

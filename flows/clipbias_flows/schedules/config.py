@@ -15,7 +15,7 @@ from clipbias.encoding.names import DEFAULT_MODEL
 from clipbias.errors import ClipbiasError, UsageError, is_transient
 from clipbias_flows.catalog import JOBS, Trait, jobs_with
 from clipbias_storage.places import Location, locate, on_s3
-from clipbias_storage.sources.delimited import read_text
+from clipbias_storage.sources.text import read_text
 
 Options = dict[str, Any]
 
@@ -29,7 +29,7 @@ _TOP = {
     "steps": list[dict],
 }
 _SCHEDULE = {"cron": str, "timezone": str, "every_seconds": float}
-_NOT_IN_A_FILE = {"lake", "dry_run", "replace"}
+_NOT_IN_A_FILE = {"lake", "dry_run", "replace", "admit"}
 """`replace` is among them because it would let a schedule empty a dataset unattended."""
 
 

@@ -1,5 +1,6 @@
 """`pipeline`: embed a TOML file's sources and run its steps, once, doing only what is new."""
 
+from datetime import UTC, datetime
 from typing import Annotated
 
 import polars as pl
@@ -16,6 +17,7 @@ from clipbias_flows.schedules.checks import checked_calls
 from clipbias_flows.schedules.config import read_config
 from clipbias_flows.schedules.plan import Call
 from clipbias_flows.schedules.repeats import Attempt
+from clipbias_storage.fits import DeletedFitError, remake_options
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
 
@@ -35,9 +37,10 @@ def pipeline(
     done: list[tuple[Call, str, Outcome | None]] = []
     gates: list[tuple[int, str]] = []
     with Lake.open(settings.lake, create=True).lock(f"pipeline {settings.name}"):
+        began = datetime.now(UTC)
         for call in calls:
             try:
-                status, outcome = _do(call)
+                status, outcome = _do(call, began)
             except Exception as error:
                 if not isinstance(error, ClipbiasError) and not is_io_failure(error):
                     raise
@@ -54,13 +57,15 @@ def pipeline(
     return _summary(done)
 
 
-def _do(call: Call) -> tuple[str, Outcome]:
+def _do(call: Call, began: datetime, remade: tuple[str, ...] = ()) -> tuple[str, Outcome]:
+    """A fit that `forget` deleted is made again as it was first made."""
     job = JOBS[call.job]
     if Trait.FLOW not in job.traits:
         job.function(**call.options)
         return "done", Outcome("", None, [])
     attempt = Attempt.of(call)
     if attempt and (run_id := attempt.earlier_run()):
+        attempt.note(run_id, began)
         if job.title not in SECTIONS:
             return "unchanged", Outcome(run_id, call.options.get("dataset"), [])
         return "unchanged", report(run=run_id, output=call.options.get("report"), lake=call.options["lake"])
@@ -68,8 +73,14 @@ def _do(call: Call) -> tuple[str, Outcome]:
         outcome = scheduler.current.get().do_job(call.job, call.options)
     except GateError as error:
         outcome = error.outcome
+    except DeletedFitError as error:
+        if error.record["run_id"] in remade:
+            raise
+        maker = error.record["job"].replace(" ", "_")
+        scheduler.current.get().do_job(maker, remake_options(error.record) | {"lake": call.options["lake"]})
+        return _do(call, began, (*remade, error.record["run_id"]))
     if attempt:
-        attempt.note(outcome.run_id)
+        attempt.note(outcome.run_id, began)
     return "done", outcome
 
 

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from importlib import metadata
 
 import polars as pl
@@ -12,6 +13,7 @@ from clipbias_flows.schedules.plan import Call
 from clipbias_storage import files
 from clipbias_storage.items import digest
 from clipbias_storage.lake import Lake
+from clipbias_storage.listings import Listing
 from clipbias_storage.runs import finished_runs
 
 
@@ -34,9 +36,11 @@ class Attempt:
             state = [run["run_id"] for run in runs if run["job"] in ("audit", "debias", "likelihood")][:1]
         else:
             embeds = [run for run in runs if (run["job"], run["encoder"]) == ("embed", encoder)]
-            state = [json.loads(run["details"]).get("same_since", run["run_id"]) for run in embeds[:1]]
+            latest = {run["dataset"]: run for run in reversed(embeds)}
+            state = [json.loads(latest[name]["details"]).get("same_since") for name in sorted(latest)]
+        state += [Listing.of(lake, name).changed_in for name in call.named("dataset")]
         stamps = [files.stamp(file) for file in call.input_files]
-        inputs = digest(metadata.version("clipbias"), encoder, state, stamps, lake.read("forgotten").height)
+        inputs = digest(metadata.version("clipbias"), encoder, state, stamps, lake.forgets())
         return cls(lake, digest(call.job, json.dumps(options, sort_keys=True)), inputs)
 
     def earlier_run(self) -> str | None:
@@ -50,10 +54,10 @@ class Attempt:
         for run in (run for run in runs if run["run_id"] in fits):
             newest.setdefault((run["encoder"], fits[run["run_id"]]["kind"], fits[run["run_id"]]["fit"]), run["run_id"])
         involved = {run_id, *self.lake.read("used_fits", run_id=run_id)["fit_id"]} & set(fits)
-        return run_id if involved <= set(newest.values()) else None
+        return run_id if involved <= set(newest.values()) - set(self.lake.read("deleted_fits")["run_id"]) else None
 
-    def note(self, run_id: str) -> None:
+    def note(self, run_id: str, pass_at: datetime) -> None:
+        """From now the views show this run, even if it is an earlier one and a one-off run has come between."""
+        row = {"run_id": run_id, "step": self.step, "inputs": self.inputs, "pass_at": pass_at}
         with self.lake.writing():
-            self.lake.append(
-                "pipeline_steps", [pl.DataFrame([{"run_id": run_id, "step": self.step, "inputs": self.inputs}])]
-            )
+            self.lake.append("pipeline_steps", [pl.DataFrame([row | {"kept_at": datetime.now(UTC)}])])

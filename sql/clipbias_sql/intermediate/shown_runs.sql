@@ -1,4 +1,8 @@
 -- One row: a finished run that the derived views may show.
-SELECT run_id, job, dataset, model, encoder, items_run_id, finished_at AS shown_at
-FROM lake_runs
-WHERE status = 'finished' AND run_id = coalesce((SELECT run_id FROM chosen_run), run_id)
+-- Unless it is the chosen one, that takes a whole dataset as it is now. Fits and edits outlive a change.
+SELECT run_id, job, dataset, model, encoder, prompt, items_run_id, shown_at, pass_at
+FROM dated_runs
+WHERE status = 'finished' AND coalesce(
+    run_id = (SELECT run_id FROM chosen_run),
+    (is_current OR job = 'edit' OR job LIKE 'fit %') AND (parameters ->> 'where') IS NULL
+)

@@ -1,5 +1,5 @@
--- One row: a gap against a gate's threshold, in the latest gated audit of a dataset and model.
-SELECT run_id, dataset, model, query, attribute, value, n, gap, ci_low, ci_high, threshold, result
+-- One row: a gap against a gate's threshold, in the latest gated audit of a dataset and model, or the latest pipeline's.
+SELECT run_id, dataset, model, query, attribute, value, n, n_units, gap, ci_low, ci_high, threshold, result
 FROM lake_gate_checks
 JOIN shown_runs USING (run_id)
-QUALIFY rank() OVER (PARTITION BY dataset, encoder ORDER BY shown_at DESC) = 1
+QUALIFY rank() OVER (PARTITION BY dataset, encoder ORDER BY pass_at DESC) = 1

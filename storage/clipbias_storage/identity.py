@@ -1,0 +1,95 @@
+"""What an item is known by, which is never its row number.
+
+`item_id` comes from its dataset and file name or, where it has no name, from its content. `content_key` joins it to
+its vector under every encoder. That is the hash of its file or text. An item that only brings vectors has another hash
+under each encoder, so it keeps the key that it was first given.
+"""
+
+import polars as pl
+
+from clipbias_storage.files import PRECOMPUTED
+from clipbias_storage.items import digest, item_id
+from clipbias_storage.listings import DESCRIPTION
+from clipbias_storage.tables import Tables
+
+_FILE = pl.when("named").then("path").alias("file")
+_PLACE = ("modality", "file", "caption", *DESCRIPTION)
+
+
+def with_keys(items: pl.DataFrame, present: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
+    """`present` has the dataset's rows so far, and `stored` this encoder's keys and hashes."""
+    place = pl.struct(_PLACE).hash().alias("place")
+    items = items.with_columns(content_key="content_hash", occurrence=pl.lit(0, pl.Int64))
+    if not items["brought"].count():
+        return items
+    items = items.with_columns(_FILE).with_columns(place)
+    items = items.with_columns(occurrence=pl.int_range(pl.len()).over("place"))
+    if present.is_empty():
+        return items.drop("file", "place")
+    earlier = present.drop_nulls("content_key").with_columns(_FILE).select("content_key", "occurrence", place)
+    earlier = earlier.join(stored.select("content_key", "content_hash"), on="content_key", how="left")
+    # A vector that was brought for a file can be brought anew. Otherwise a new vector is a new picture.
+    of_a_file = ~pl.col("content_key").str.starts_with(PRECOMPUTED)
+    vacant = pl.col("content_hash").is_null() | (of_a_file & pl.col("content_hash").str.starts_with(PRECOMPUTED))
+    items = items.with_columns(content_key=pl.when(pl.col("brought").is_null()).then("content_hash"))
+    # A row whose vector is unusable under this encoder keeps those that it has under the others.
+    is_brought, lacks_one = pl.col("brought").is_not_null(), pl.col("content_hash").is_null()
+    for rows, on, wanted in (
+        (earlier, ["content_hash", "place"], is_brought),
+        (earlier, ["content_hash"], is_brought),
+        (earlier.filter(vacant), ["place", "occurrence"], is_brought),
+        (earlier.filter(lacks_one), ["place", "occurrence"], lacks_one),
+    ):
+        found = rows.select(*on, found="content_key").unique(on)
+        items = items.join(found, on=on, how="left", maintain_order="left")
+        key = pl.coalesce("content_key", pl.when(wanted).then("found"))
+        items = items.with_columns(content_key=key).drop("found")
+    one_vector = pl.col("content_hash").eq_missing(pl.col("content_hash").first().over("content_key"))
+    key = pl.coalesce(pl.when(one_vector).then("content_key"), "content_hash")
+    return items.with_columns(content_key=key).drop("file", "place")
+
+
+def with_identities(lake: Tables, items: pl.DataFrame, present: pl.DataFrame) -> pl.DataFrame:
+    """Name the items that have no name, and tie captions to their pictures and generated images to their sources."""
+    items = items.with_columns(listed_id="item_id")
+    if not items["named"].all():
+        items = _named_by_content(items)
+    images = items.filter(modality="image")
+    of_path = images.select("path", image_key="content_key").unique("path")
+    items = items.join(of_path, on="path", how="left", maintain_order="left")
+    items = items.with_columns(pl.when(pl.col("modality") == "text").then("image_key"))
+    return items.with_columns(parent_key=_parent_keys(lake, items, present))
+
+
+def _named_by_content(items: pl.DataFrame) -> pl.DataFrame:
+    """Their `path` is their container's and their row's. Copies are numbered by their labels, not by their order."""
+    dataset, nameless = items["dataset"][0], items.filter(~pl.col("named"), modality="image")
+    unread = nameless.filter(pl.col("content_key").is_null())
+    described = {path: digest(*rest) for path, *rest in unread.select("path", *DESCRIPTION).iter_rows()}
+    content = pl.coalesce("content_key", pl.col("path").replace_strict(described, default=None, return_dtype=pl.String))
+    names = nameless.sort(DESCRIPTION).select(
+        "path", new=pl.col("path").str.replace("[^/]*$", "") + content.str.tail(16)
+    )
+    copy = pl.int_range(pl.len()).over("new")
+    names = names.with_columns(new=pl.when(copy == 0).then("new").otherwise(pl.format("{}-{}", "new", copy + 1)))
+    items = items.join(names, on="path", how="left", maintain_order="left")
+    renamed = items.with_row_index("row").drop_nulls("new")
+    ids = [item_id(dataset, path, caption) for path, caption in renamed.select("new", "caption").iter_rows()]
+    new_ids = items["item_id"].clone().scatter(renamed["row"], pl.Series(ids, dtype=pl.String))
+    return items.with_columns(new_ids, path=pl.coalesce("new", "path")).drop("new")
+
+
+def _parent_keys(lake: Tables, items: pl.DataFrame, present: pl.DataFrame) -> pl.Expr | pl.Series:
+    """A source in another dataset is the picture that had its id when the generated image was first listed."""
+    if not items["parent_id"].count():
+        return pl.lit(None, pl.String)
+    wanted = pl.col("item_id").is_in(items["parent_id"].drop_nulls().implode())
+    everywhere = lake.scan("items", ["item_id", "content_key", "added_in"])
+    elsewhere = pl.concat(part.filter(wanted) for part in everywhere).sort("added_in").unique("item_id", keep="last")
+    links = items.select("item_id", "content_key", "parent_id")
+    for name, sources in (("here", items), ("elsewhere", elsewhere)):
+        keys = sources.select(pl.col("content_key").alias(name), parent_id="item_id")
+        links = links.join(keys, on="parent_id", how="left", maintain_order="left")
+    known = ["item_id", "content_key", "parent_id"]
+    links = links.join(present.select(*known, "parent_key"), on=known, how="left", maintain_order="left")
+    return links.select(pl.coalesce("here", "parent_key", "elsewhere")).to_series()

@@ -1,0 +1,181 @@
+"""A folder of Lance tables, on a disk or on S3, which LanceDB opens as a database."""
+
+import hashlib
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import lance
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from filelock import FileLock, Timeout
+
+from clipbias.memory import release_freed_memory
+from clipbias.vectors import Integers
+from clipbias_storage import leases, s3
+from clipbias_storage.places import Place, on_s3
+from clipbias_storage.schemas import TABLES
+
+SLICE_ROWS = 32_768
+FRAGMENT_ROWS = 65_536
+"""The most rows in one file, and so the most that removing one row rewrites."""
+POSITION = "_rowoffset"
+"""Where a row is in one version of its table."""
+_QUIET_WAIT_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Tables:
+    path: Place
+
+    @property
+    def uri(self) -> str:
+        return str(self.path)
+
+    def table(self, name: str) -> lance.LanceDataset | None:
+        """The table as it is now. Later writes by others do not show through this handle."""
+        leases.confirm_held()
+        try:
+            return lance.dataset(str(self.path / f"{name}.lance"), storage_options=self._storage_options)
+        except ValueError as error:
+            if re.match(r"Dataset at path .* was not found: Not found: .*_versions,", str(error)):
+                return None
+            raise
+
+    def last_commit(self, name: str) -> object:
+        """Changes whenever the table does, and is quicker than opening it."""
+        commits = self.path / f"{name}.lance" / "_versions"
+        if not isinstance(commits, Path):
+            return frozenset((entry["name"], entry["ETag"]) for entry in s3.entries_under(commits).values())
+        return commits.exists() and (commits.stat().st_ino, commits.stat().st_mtime_ns)
+
+    def table_bytes(self) -> int:
+        if not isinstance(self.path, Path):
+            return sum(entry["size"] for name, entry in s3.entries_under(self.path).items() if ".lance/" in name)
+        return sum(path.stat().st_size for path in self.path.glob("*.lance/**/*") if path.is_file())
+
+    def table_names(self, prefix: str = "") -> list[str]:
+        return sorted(path.stem for path in self.path.glob(f"{prefix}*.lance") if self.table(path.stem) is not None)
+
+    def ensure_table(self, name: str, schema: pa.Schema) -> lance.LanceDataset:
+        if (table := self.table(name)) is not None:
+            return table
+        with self.lock("tables"):
+            return table if (table := self.table(name)) is not None else self.overwrite(name, schema, [])
+
+    def overwrite(self, name: str, schema: pa.Schema, parts: Iterable[pl.DataFrame]) -> lance.LanceDataset:
+        return lance.write_dataset(
+            as_batches(parts, schema),
+            str(self.path / f"{name}.lance"),
+            mode="create" if self.table(name) is None else "overwrite",
+            max_rows_per_file=FRAGMENT_ROWS,
+            storage_options=self._storage_options,
+        )
+
+    def append(self, name: str, parts: Iterable[pl.DataFrame]) -> None:
+        """Add rows to one of the fixed tables, in one commit. Columns that they lack are null."""
+        table = self.ensure_table(name, TABLES[name])
+        table.insert(as_batches(parts, TABLES[name]), max_rows_per_file=FRAGMENT_ROWS)
+
+    def scan(self, name: str, columns: list[str] | None = None, **equal: str) -> Iterator[pl.DataFrame]:
+        """The rows of a fixed table whose columns have the given values, in one slice or more."""
+        return scan_frames(self.table(name), TABLES[name], columns, where(**equal) or None)
+
+    def read(self, name: str, columns: list[str] | None = None, **equal: str) -> pl.DataFrame:
+        return pl.concat(self.scan(name, columns, **equal))
+
+    def lock(self, name: str) -> AbstractContextManager[object]:
+        """Wait for other writers. The lock of a killed process lapses; readers take none."""
+        leases.confirm_held()
+        return lock_at(self.path / "locks" / hashlib.sha256(name.encode()).hexdigest()[:16])
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Wait for every run that is writing, and hold off new ones."""
+        with self.lock("gate"):
+            for writer in self.path.glob("locks/writer-*"):
+                with lock_at(writer):
+                    pass
+                writer.unlink(missing_ok=True)
+            yield
+
+    @property
+    def _storage_options(self) -> dict[str, str] | None:
+        return s3.lance_options() if on_s3(self.path) else None
+
+
+def lock_at(path: Place) -> AbstractContextManager[object]:
+    return _file_lock(path) if isinstance(path, Path) else leases.Lease(path)
+
+
+@contextmanager
+def _file_lock(path: Path) -> Iterator[None]:
+    lock = FileLock(path)
+    try:
+        held = lock.acquire(timeout=_QUIET_WAIT_SECONDS)
+    except Timeout:
+        print(f"Waiting for another job that is using the lake at {path.parents[1]}.", file=sys.stderr)
+        held = lock.acquire()
+    with held:
+        yield
+
+
+def scan_frames(
+    table: lance.LanceDataset | None, schema: pa.Schema, columns: Sequence[str] | None, condition: str | None = None
+) -> Iterator[pl.DataFrame]:
+    """The first frame is empty, so that the columns are known even where no row matches, or there is no table."""
+    empty = pl.DataFrame(schema.empty_table()).with_columns(pl.lit(0, pl.UInt64).alias(POSITION))
+    yield empty.select(columns := list(columns or schema.names))
+    if table is None:
+        return
+    scanner = table.scanner(
+        columns, condition, batch_size=SLICE_ROWS, batch_readahead=1, fragment_readahead=1, io_buffer_size=2**24
+    )
+    count = 0
+    for batch in scanner.to_batches():
+        count += len(batch)
+        yield pl.DataFrame(batch)
+    if count > SLICE_ROWS:
+        release_freed_memory()
+
+
+def rows_at(table: lance.LanceDataset, positions: Integers, columns: Sequence[str]) -> pa.Table:
+    """Rows by their POSITION. Those that lie close together are read as one range, which is several times faster."""
+    if not len(positions):
+        return table.schema.empty_table().select(columns)
+    first, span = int(positions.min()), int(positions.max() - positions.min()) + 1
+    if span > 2 * len(positions):
+        return table.take(positions.tolist(), list(columns))
+    rows = table.scanner(list(columns), offset=first, limit=span, batch_size=span).to_table()
+    return rows if span == len(positions) and (np.diff(positions) == 1).all() else rows.take(positions - first)
+
+
+def conform(rows: pl.DataFrame, schema: pa.Schema) -> pa.Table:
+    table = rows.select(name for name in schema.names if name in rows.columns).to_arrow()
+    columns = [
+        table[field.name].cast(field.type) if field.name in rows.columns else pa.nulls(rows.height, field.type)
+        for field in schema
+    ]
+    return pa.table(columns, schema=schema)
+
+
+def as_batches(parts: Iterable[pl.DataFrame], schema: pa.Schema) -> pa.RecordBatchReader:
+    batches = (batch for part in parts for batch in conform(part, schema).to_batches())
+    return pa.RecordBatchReader.from_batches(schema, batches)
+
+
+def quote(text: str) -> str:
+    """A string literal for a Lance filter."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def where(**equal: str) -> str:
+    return " AND ".join(f"`{column}` = {quote(value)}" for column, value in equal.items())
+
+
+def among(column: str, values: Sequence[str]) -> str:
+    return f"`{column}` IN ({', '.join(map(quote, values))})" if len(values) else "false"
