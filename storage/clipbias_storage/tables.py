@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -12,20 +11,20 @@ import lance
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from clipbias.memory import release_freed_memory
 from clipbias.vectors import Integers
 from clipbias_storage import leases, s3
 from clipbias_storage.places import Place, on_s3
 from clipbias_storage.schemas import TABLES
+from clipbias_storage.waiting import announced
 
 SLICE_ROWS = 32_768
 FRAGMENT_ROWS = 65_536
 """The most rows in one file, and so the most that removing one row rewrites."""
 POSITION = "_rowoffset"
 """Where a row is in one version of its table."""
-_QUIET_WAIT_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,7 @@ class Tables:
 
     @property
     def _storage_options(self) -> dict[str, str] | None:
-        return s3.lance_options() if on_s3(self.path) else None
+        return s3.lance_options(self.path) if on_s3(self.path) else None
 
 
 def lock_at(path: Place) -> AbstractContextManager[object]:
@@ -114,12 +113,8 @@ def lock_at(path: Place) -> AbstractContextManager[object]:
 
 @contextmanager
 def _file_lock(path: Path) -> Iterator[None]:
-    lock = FileLock(path)
-    try:
-        held = lock.acquire(timeout=_QUIET_WAIT_SECONDS)
-    except Timeout:
-        print(f"Waiting for another job that is using the lake at {path.parents[1]}.", file=sys.stderr)
-        held = lock.acquire()
+    with announced(f"another job that is using the lake at {path.parents[1]}"):
+        held = FileLock(path).acquire()
     with held:
         yield
 

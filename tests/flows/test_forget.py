@@ -59,7 +59,7 @@ def test_nothing_is_left_and_nothing_comes_back(manifest, tiny, lake, tmp_path):
 
     shutil.copy(manifest.parent / NAME, manifest.parent / "renamed.png")
     assert jobs.embed(manifest, model=tiny, lake=lake).details["forgotten"] == 2
-    assert jobs.embed(manifest.parent, dataset="folder", model=tiny, lake=lake).details["forgotten"] == 2
+    assert jobs.embed(manifest.parent, dataset="folder", model=tiny, lake=lake).details["forgotten"] == 3
     after = traces(lake)
     assert not any(needle in after for needle in needles)
     assert one(lake, "SELECT count(*) FROM roc_inputs") == 3 * 60

@@ -1,7 +1,6 @@
 """The mistakes that a pipeline's jobs would otherwise find only when their turn came."""
 
 from collections.abc import Callable, Iterator, Sequence
-from datetime import timedelta
 from typing import Any
 
 from clipbias.encoding.names import ModelSpec
@@ -12,8 +11,9 @@ from clipbias_flows.jobs.auditing.gate import gated_attributes
 from clipbias_flows.jobs.auditing.scoring import INTERSECTION
 from clipbias_flows.jobs.likelihood.fit_whitening import KIND, check_modality
 from clipbias_flows.jobs.report import check_output_name
-from clipbias_flows.schedules.config import Config, Mistakes, Options
+from clipbias_flows.schedules.config import Config, Mistakes
 from clipbias_flows.schedules.plan import Call, plan_calls
+from clipbias_flows.schedules.timetable import prefect_schedule
 from clipbias_storage.fits import list_fits
 from clipbias_storage.labels import column_name, label, parse_relabels, query_text
 from clipbias_storage.lake import Lake
@@ -48,23 +48,6 @@ def checked_calls(config: Config) -> list[Call]:
             _check_columns(source, calls, mistakes)
     mistakes.raise_any()
     return calls
-
-
-def prefect_schedule(schedule: Options) -> Any:
-    if not schedule:
-        return None
-    from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
-    from pydantic import ValidationError
-
-    if ("cron" in schedule) == ("every_seconds" in schedule):
-        raise UsageError("give either `cron` or `every_seconds`.")
-    zone = schedule.get("timezone", "UTC")
-    try:
-        if "cron" in schedule:
-            return CronSchedule(cron=schedule["cron"], timezone=zone)
-        return IntervalSchedule(interval=timedelta(seconds=schedule["every_seconds"]), timezone=zone)
-    except ValidationError as error:
-        raise UsageError(" ".join(each["msg"].removeprefix("Value error, ") for each in error.errors())) from None
 
 
 def _check_model(name: str) -> None:
