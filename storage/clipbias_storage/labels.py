@@ -14,8 +14,8 @@ UNLABELLED = frozenset(
     | {"#n/a", "#na", "#null!", "#ref!", "#value!", "#name?", "#num!", "#div/0!"}
 )
 """What people, programming languages, database dumps and spreadsheets write for a missing value, once tidied."""
-WHOLE_NUMBER = re.compile(r"^(-?[0-9]+)(?:\.0+|,0)$")
-"""pandas writes 1 as 1.0 in a column that has a gap."""
+WHOLE_NUMBER = re.compile(r"^(-?[0-9]+)(?:\.0+|,0|(?:\.0+)?e\+00)$")
+"""pandas writes 1 as 1.0 in a column that has a gap, and NumPy as 1.000e+00."""
 SEVERAL = ";"
 """Joins an image's professions, or its people."""
 GENDER_SPELLINGS = {

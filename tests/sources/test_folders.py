@@ -72,8 +72,9 @@ def test_a_manifest_that_lies_in_the_folder_is_used_or_named(tmp_path):
     write(tmp_path, {"f/a.jpg": "x", "f/b.jpg": "x", "staff.csv": "file,race\nf/a.jpg,asian", "costs.csv": "a,b\n1,2"})
     write(tmp_path, {"texts.json": [{"image": "f/b.jpg", "text": "a vet"}], "notes.txt": "my photo", "x.json": "{"})
     assert images(tmp_path, "race") == [("asian",), (None,)] and captions(tmp_path) == [("f/b.jpg", "a vet")]
-    assert "staff.csv" in read(tmp_path).notes[0]
-    assert "Not read" in read(tmp_path, layout="{gender}/*").notes[0]
+    unread, used = read(tmp_path).notes
+    assert "costs.csv, x.json" in unread and "staff.csv, texts.json" in used
+    assert "Not read" in read(tmp_path, layout="{gender}/*").notes[1]
     write(tmp_path, {"staff (old).csv": "file,race\nf/a.jpg,white"})
     with pytest.raises(ClipbiasError, match="both give the race"):
         read(tmp_path)
@@ -118,6 +119,8 @@ def test_no_file_is_guessed(tmp_path):
     )
     (first, _), (_, reason) = images(source, "uri", "reason", images=str(tmp_path / "train"))
     assert first.endswith("train/val/1.jpg") and "several files" in reason
+    with pytest.raises(ClipbiasError, match="would both be"):
+        read(write(tmp_path, {"n.csv": "file\nC:/vet/1.jpg\nC:/cook/1.jpg"}), images=str(tmp_path / "train"))
     with pytest.raises(UsageError, match="--images does nothing"):
         read(write(tmp_path, {"c.csv": "caption\na vet"}), images=str(tmp_path))
 

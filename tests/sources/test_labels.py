@@ -77,7 +77,7 @@ def test_an_image_whose_people_differ_is_unlabelled_there_and_counted(tmp_path):
 
 
 def test_a_number_is_one_group_however_it_is_written(tmp_path):
-    source = write(tmp_path, {"m.csv": "file,race\na,1\nb,1.0\nc,10\nd,10.00\ne,1.5\nf,-1.0"})
+    source = write(tmp_path, {"m.csv": "file,race\na,1\nb,1.0e+00\nc,10\nd,10.00\ne,1.5\nf,-1.0"})
     assert [race for (race,) in images(source, "race")] == ["1", "1", "10", "10", "1.5", "-1"]
     assert images(source, "race", relabel=["race:1=light"])[:3] == [("light",), ("light",), ("10",)]
     with pytest.raises(ClipbiasError, match="spelt two ways"):

@@ -1,12 +1,13 @@
 import csv
 import io
 import json
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pytest
 import xlsxwriter
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 from source_files import captions, images, read, write
@@ -224,3 +225,25 @@ def test_an_error_spells_out_terminal_escapes(tmp_path):
     with pytest.raises(ClipbiasError) as caught:
         read(write(tmp_path, {"m.csv": "\x1b[2Jname,\x9b1mage\na,b\n"}))
     assert "\\x1b[2Jname, \\x9b1mage" in str(caught.value)
+
+
+KEYS = st.sampled_from(["file", "caption", "job", "sex", "person", "parent", "emb", "images", "annotations", "id", "x"])
+LEAVES = st.sampled_from(
+    [None, True, 7, 10**400, float("inf"), "", "a.jpg", "\ud800", "\0", "/" + "x" * 300 + "/a", "file://["]
+)
+VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=10) | st.dictionaries(KEYS, inner, max_size=4))
+
+
+@settings(max_examples=150)
+@given(st.lists(st.dictionaries(KEYS, VALUES), max_size=2) | VALUES, st.booleans())
+def test_any_json_is_read_or_refused(tmp_path_factory, document, is_sidecar):
+    source = write(tmp_path_factory.mktemp("json"), {"a.json": json.dumps(document), "a.jpg": "x"})
+    with suppress(ClipbiasError):
+        assert read(source.parent if is_sidecar else source).items.height > 0
+
+
+@settings(max_examples=150)
+@given(st.lists(st.sampled_from([*',;\t "\n\r#', "file", "gender", "caption", "a.jpg", "b", "1"]), max_size=25))
+def test_any_text_is_read_or_refused(tmp_path_factory, pieces):
+    with suppress(ClipbiasError):
+        assert read(write(tmp_path_factory.mktemp("text"), {"m.csv": "".join(pieces)})).items.height > 0

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -20,15 +21,17 @@ _WRITTEN, _NESTED = (str, list), (dict, list)
 def cell(value: Any) -> Any:
     """A value as a CSV file would spell it, so that every format gives the same labels."""
     if isinstance(value, str):
-        return value.strip()
+        # JSON can spell half an emoji, as in a post that was cut short.
+        return (value if value.isascii() else value.encode(errors="ignore").decode()).strip()
     if value is None or value != value:
         return ""
     if isinstance(value, list) and len(value) > 8 and all(isinstance(number, int | float) for number in value):
-        return np.array(value, np.float32)
+        with suppress(OverflowError):
+            return np.array(value, np.float32)
     if isinstance(value, list) and all(text is None or isinstance(text, str) for text in value):
-        return [text for text in value if text is not None]
+        return [cell(text) for text in value if text is not None]
     if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
+        return cell(json.dumps(value, ensure_ascii=False, default=str))
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 

@@ -21,7 +21,7 @@ def read_coco(name: str, document: dict[str, Any], roles: Roles, finder: Finder 
     """Labels are fields of an image or of its annotations, those fields' `attributes`, and `category`."""
     try:
         images = {str(image["id"]): image for image in document.get("images", ())}
-        files = {key: str(image["file_name"]) for key, image in images.items()}
+        files = {key: cell(str(image["file_name"])) for key, image in images.items()}
         categories = {category["id"]: category.get("name") for category in document.get("categories", ())}
         own = {key: _labels(image, roles) for key, image in images.items()}
         notes = []

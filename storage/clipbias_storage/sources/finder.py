@@ -6,9 +6,9 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import cached_property
-from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
+from clipbias.errors import ClipbiasError
 from clipbias_storage import s3
 from clipbias_storage.places import S3, Place, on_s3
 from clipbias_storage.sources.names import ADDRESS, is_image_name
@@ -35,6 +35,7 @@ class Finder:
         self._folder, self._top = (place.as_posix().rstrip("/") + "/" for place in (folder, root or folder))
         self._listings: dict[str, _Listing | None] = {}
         self._plain_parents: dict[str, _Listing | None] = {}
+        self._claimed: dict[str, str] = {}
         self.was_asked = False
 
     def as_named(self, name: str) -> Found:
@@ -42,7 +43,7 @@ class Finder:
         if name.startswith(S3):  # A key is taken as it is: it may hold // or a backslash.
             return self._within(name)
         if name.startswith("file://"):
-            name = re.sub(r"^/(?=[A-Za-z]:)", "", unquote(urlsplit(name).path))
+            name = re.sub(r"^/(?=[A-Za-z]:)", "", _path_in(name))
         name = name.replace("\\", "/")
         if name.startswith("/") or os.path.isabs(name):  # noqa: PTH117
             return self._within(posixpath.normpath(name))
@@ -62,7 +63,12 @@ class Finder:
             return f"{name[:40]}... ({len(name):,} characters)", f"{name[:40]}...", _IN_CELL
         path, uri, _ = self.as_named(name)
         local = uri.startswith(("/", S3)) or os.path.isabs(uri)  # noqa: PTH117
-        if self.elsewhere and (fits := self._in_folder(name, outside=not uri.startswith(self._folder))):
+        outside = not uri.startswith(self._folder)
+        if self.elsewhere and (fits := self._in_folder(name, outside)):
+            if outside and len(fits) == 1 and (first := self._claimed.setdefault(fits[0], uri)) != uri:
+                raise ClipbiasError(
+                    f"{first} and {uri} would both be {fits[0]}. Name the folder above it with --images."
+                )
             return self._one(fits, path, uri)
         if not local:
             return path, uri, _WEB if ADDRESS.match(uri) else _FOREIGN
@@ -72,7 +78,7 @@ class Finder:
             if fits == [self._folder + name]:
                 self._plain_parents[parent] = self._listings[uri.rpartition("/")[0]]
             return self._one(fits, path, uri)
-        foreign = not uri.startswith((self._top, S3)) and not Path(uri).parent.exists()
+        foreign = not uri.startswith((self._top, S3)) and not os.path.exists(uri.rpartition("/")[0])  # noqa: PTH110
         return path, uri, _FOREIGN if foreign else None
 
     def _key(self, name: str) -> str:
@@ -92,7 +98,7 @@ class Finder:
 
     def _in_folder(self, name: str, outside: bool) -> list[str]:
         """By the longest end of the name that is there. A bare name may lie in any subfolder."""
-        name = unquote(urlsplit(name).path) if ADDRESS.match(name) and "[" not in name else name
+        name = _path_in(name) if ADDRESS.match(name) else name
         parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
         for start in range(len(parts)):
             # val/1.jpg must not be taken for 1.jpg in a folder named train.
@@ -145,6 +151,10 @@ class _Listing:
             for key in {name, name.rpartition(".")[0] if is_image_name(name) else name}:
                 found.setdefault(_loose(key), []).append(path)
         return found
+
+
+def _path_in(address: str) -> str:
+    return unquote(re.sub(r"^[^/]*//[^/]*|[?#].*", "", address))
 
 
 def _loose(name: str) -> str:

@@ -29,7 +29,9 @@ def load_json(path: Place) -> Any:
 
 
 def read_json_lines(path: Place, is_known: Callable[[str], bool]) -> tuple[list[str], Rows]:
-    return _table(path.name, _lines(path.name, read_text(path)), is_known)
+    if (text := read_text(path)).lstrip().startswith("["):
+        return json_table(path.name, load_json(path), is_known)
+    return _table(path.name, _lines(path.name, text), is_known)
 
 
 def json_table(name: str, document: Any, is_known: Callable[[str], bool]) -> tuple[list[str], Rows]:

@@ -8,20 +8,24 @@ from clipbias_storage.labels import column_name
 from clipbias_storage.places import Place, check_is_file
 from clipbias_storage.sources import tables
 from clipbias_storage.sources.finder import Finder
-from clipbias_storage.sources.roles import ROLES, Roles
+from clipbias_storage.sources.roles import ROLES, Roles, listed
 
+_SELDOM_MANIFESTS = (".txt", ".parquet", "_stats.json")
 _LARGEST = 2**28
 _MOST_PER_FOLDER, _ROWS_TRIED = 20, 50
 
 
 def lying_manifests(folder: Place, paths: Iterable[str], present: set[str], roles: Roles) -> list[str]:
-    """Those with a column of its files, and one of labels or captions. Scores of tables in one folder are sidecars."""
+    """Those with a column of its files, and one of labels or captions. Dozens of tables in one folder are sidecars."""
     by_parent: dict[str, list[str]] = {}
     for path in paths:
         if path.lower().endswith(tuple(filter(None, tables.SUFFIXES))):
             by_parent.setdefault(path.rpartition("/")[0], []).append(path)
     candidates = [path for group in by_parent.values() if len(group) <= _MOST_PER_FOLDER for path in group]
-    return [path for path in candidates if _describes(folder, path, present, roles)]
+    manifests = [path for path in candidates if _describes(folder, path, present, roles)]
+    if unread := [path for path in candidates if path not in manifests and not path.endswith(_SELDOM_MANIFESTS)]:
+        roles.notes.append(f"Tables that were not read: {listed(unread)}. To use one, embed it instead of the folder.")
+    return manifests
 
 
 def _describes(folder: Place, path: str, present: set[str], roles: Roles) -> bool:
@@ -40,8 +44,4 @@ def _describes(folder: Place, path: str, present: set[str], roles: Roles) -> boo
         return False
     finder, column = Finder(file.parent, folder), found.index("file")
     names = (cells[column] for part in (first, islice(rows, _ROWS_TRIED)) for _, cells in part if column < len(cells))
-    if any(isinstance(name, str) and name and finder.find(name)[0] in present for name in names):
-        return True
-    if path.rpartition(".")[2] != "parquet":
-        roles.notes.append(f"{path} was not read: its files are not beside it. To use it, embed it with --images.")
-    return False
+    return any(isinstance(name, str) and name and finder.find(name)[0] in present for name in names)
