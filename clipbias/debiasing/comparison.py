@@ -9,7 +9,6 @@ import numpy as np
 from clipbias.auditing.figures.gap import Gap
 from clipbias.auditing.intervals import student
 from clipbias.auditing.table import EVERYONE, Labels
-from clipbias.auditing.table import PLAIN as PLAIN
 from clipbias.debiasing.measures import Measured, mean_of_known
 
 FIGURES = ("lean", "unseen_lean", "gap", "max_skew", "misrank_rate", "named_precision", "caption_recall", "page_change")
@@ -68,21 +67,21 @@ def compare(
     k: int | None,
     gaps: Sequence[SignedGap],
 ) -> Comparison:
-    """From what was measured in each fold. The estimates are means over all, and the spread is of those resampled."""
+    """From what was measured in each fold, under the method and under the plain model."""
     figures, chances = {}, {}
     for name in FIGURES:
         key = next(((name, own) for own in (attribute, EVERYONE) if any((name, own) in fold for fold in fixed)), None)
         if key:
-            pairs = [(new[key], new[key] - old[key]) for new, old in zip(fixed, plain, strict=True) if key in new]
-            value, change = np.mean([(new[0], moved[0]) for new, moved in pairs], 0).tolist()
-            if spreads := [moved[1:] for _, moved in pairs if len(moved) > 1]:
-                # Resampling noise inflates an absolute value near zero, so only the spread is taken from it.
-                variance = float(np.nanvar(mean_of_known(spreads), ddof=1))
-                _, low, high = student(change, variance, labels.units.effective - 1)[0] if variance else [change] * 3
-                figures[name] = Figure(value, change, low, high)
+            folds = [(new[key], old[key]) for new, old in zip(fixed, plain, strict=True) if key in new]
+            value = float(np.mean([new[0] for new, _ in folds]))
+            changes = mean_of_known(np.array([new - old for new, old in folds]))
+            # Resampling noise inflates an absolute value near zero, so only the spread is taken from it.
+            change, variance = float(changes[0]), float(np.nanvar(changes[1:], ddof=1))
+            interval = student(change, variance, labels.units.effective - 1)[0] if variance else [change] * 3
+            figures[name] = Figure(value, *interval)
     for name in CHANCES:
-        folds = plain if name == "chance_max_skew" else fixed
-        if levels := [fold[name, attribute][0] for fold in folds if (name, attribute) in fold]:
+        measured = plain if name == "chance_max_skew" else fixed
+        if levels := [fold[name, attribute][0] for fold in measured if (name, attribute) in fold]:
             chances[name] = float(np.mean(levels))
     counts = len(labels), labels.units.count
     return Comparison(method, attribute, attribute in targets, *counts, k, figures, chances, gaps)

@@ -12,6 +12,9 @@ from clipbias.errors import UsageError
 from clipbias.queries.naming import NamingWords, named_attributes
 from clipbias.vectors import Floats, unit
 
+TOGETHER = "+"
+"""Between the attributes of a map that serves several."""
+
 
 @dataclass(frozen=True)
 class Fix:
@@ -42,7 +45,10 @@ class Fix:
             raise UsageError("A query's vector is all zeros or is not finite, so it has no direction to fix.")
         found = named_attributes(texts, self.words)
         stated = [None] * len(found) if names is None else names
-        named = [by_words if own is None else own for by_words, own in zip(found, stated, strict=True)]
+        named = [
+            by_words if own is None else {name for name in self.removals if set(name.split(TOGETHER)) & set(own)}
+            for by_words, own in zip(found, stated, strict=True)
+        ]
         return remove_unnamed(self.removals, unit(given), named)
 
 

@@ -4,7 +4,7 @@ Each figure is an array with a place for each column of image weights (images, r
 as they are. Leans, gaps, misrank rates and skew are the audit's own.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -95,9 +95,7 @@ class Scene:
             profession = queries.profession_of(text)
             for attribute, leans in leans_of(column, self.labels, profession).items():
                 if attribute not in named and len(leans.lean):
-                    values = leans.lean[:, None]
-                    if self.weights.shape[1] > 1:
-                        values = resampled_leans(column, self.labels, profession, attribute, self.weights)
+                    values = resampled_leans(column, self.labels, profession, attribute, self.weights)
                     yield figure, attribute, np.abs(values)
                     yield f"chance_{figure}", attribute, leans.chance[:, None]
 
@@ -150,12 +148,11 @@ class Scene:
             yield "page_change", EVERYONE, np.append(changed.mean(), changed[draws].mean(1))
 
 
-def mean_of_known(rows: Floats | Iterable[Floats]) -> Floats:
+def mean_of_known(values: Floats) -> Floats:
     """The mean of each column's finite values; NaN where it has none."""
-    values = np.asarray(rows, float)
     known = np.isfinite(values)
     with np.errstate(invalid="ignore"):
-        return np.sum(values, 0, where=known) / known.sum(0)
+        return np.sum(values, 0, float, where=known) / known.sum(0)
 
 
 def _first(scores: Floats, count: int) -> Integers:

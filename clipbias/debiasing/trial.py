@@ -23,7 +23,7 @@ from clipbias.vectors import Floats, Integers, Mask, cosines, unit
 
 MIN_UNITS = 40
 _MOST_FITTED, _MOST_COMPARED = 40_000, 10_000
-_RESAMPLES = 200
+_RESAMPLES, _RESAMPLES_PER_FOLD = 200, 80
 _REPEATS, _REPEATS_WHEN_MANY, _MANY_UNITS = 5, 2, 2000
 
 
@@ -163,23 +163,21 @@ class Trial:
         }
 
     def _scenes(self, splits: Sequence[Split], half: Mask, searches: Searches, for_report: bool) -> list[Scene]:
-        """The first two splits cover the half once, and only they are resampled."""
-        weights = self.labels.units[half].resample(_RESAMPLES, self._seed)
-        captions = searches.captions
-        caption_weights = captions.units.resample(_RESAMPLES, self._seed) if captions else weights[:0]
+        """Every split meets the same resamples of its half, so that their figures can be averaged."""
+        times, captions = _RESAMPLES if for_report else _RESAMPLES_PER_FOLD, searches.captions
+        weights = self.labels.units[half].resample(times, self._seed)
+        caption_weights = captions.units.resample(times, self._seed) if captions else weights[:0]
         scenes = []
-        for place, split in enumerate(splits):
-            rows, columns = split.scored & half, slice(None if place < 2 else 1)
+        for split in splits:
+            rows = split.scored & half
             if captions is None:
                 texts = np.zeros(0, bool)
             elif captions.image_of is None:
                 texts = captions.units.numbers % 2 == for_report
             else:
                 texts = split.scored[captions.image_of]
-            own = weights[rows[half], columns]
-            scenes.append(
-                Scene(self.vectors[rows], self.labels[rows], own, searches, texts, caption_weights[:, columns])
-            )
+            images = self.vectors[rows], self.labels[rows], weights[rows[half]]
+            scenes.append(Scene(*images, searches, texts, caption_weights))
         return scenes
 
     def _gaps(self, fitted: Fitted, asked: Queries, half: Mask, labels: Labels) -> list[Gap]:

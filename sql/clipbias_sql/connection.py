@@ -9,10 +9,8 @@ from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
 from clipbias_sql import catalog
 from clipbias_storage.embeddings import TABLE_PREFIX
-from clipbias_storage.labels import query_text
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
-from clipbias_storage.queries import query_vectors
 from clipbias_storage.schemas import TABLES
 from clipbias_storage.schemas.items import vectors_schema
 
@@ -87,8 +85,10 @@ def _add_functions(connection: duckdb.DuckDBPyConnection, lake: Lake) -> None:
         return key
 
     @cache
-    def text_vector(text: str, model: str, prompt: str) -> list[float]:
-        return query_vectors(lake, ModelSpec.parse(model), [query_text(text)], prompt=prompt)[0].tolist()
+    def text_vector(text: str, model: str, prompt: str, method: str, fitted_on: str) -> list[float]:
+        from clipbias_storage.fixes import search_vector  # It imports SciPy, which other queries need not wait for.
+
+        return search_vector(lake, ModelSpec.parse(model), text, prompt, method, fitted_on).tolist()
 
     connection.create_function("encoder_of", encoder_of, ["VARCHAR"], "VARCHAR")
-    connection.create_function("text_vector", text_vector, ["VARCHAR"] * 3, "FLOAT[]")
+    connection.create_function("text_vector", text_vector, ["VARCHAR"] * 5, "FLOAT[]")

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from clipbias.debiasing.fix import Fix
+from clipbias.auditing.table import PLAIN
+from clipbias.debiasing.fix import TOGETHER, Fix
 from clipbias.debiasing.methods import BALANCED, SUBSPACE, check_methods, subspace_methods, subspace_targets
 from clipbias.debiasing.mitigation import Mitigation, Removals
 from clipbias.debiasing.shift import Population
@@ -15,13 +16,16 @@ from clipbias.encoding.prompts import IMAGENET
 from clipbias.errors import ClipbiasError
 from clipbias.queries.naming import naming_words
 from clipbias.vectors import Floats
-from clipbias_storage.fits import newest_fit, read_arrays, write_arrays
+from clipbias_storage.fits import newest_fit, read_arrays, refuse_if_deleted, write_arrays
+from clipbias_storage.labels import query_text
 from clipbias_storage.lake import Lake
 from clipbias_storage.queries import query_vectors
 from clipbias_storage.runs import Run, finished_runs
 
 RECOMMENDED = "recommended"
 _FITTED_ON = "fitted_on"
+_last_read: dict[tuple[str, str], Fix] = {}
+"""A run never changes, and reading its fix takes longer than a search does."""
 
 
 def write_fixes(run: Run, fixes: Mapping[str, Removals], fitted_on: Population) -> None:
@@ -43,13 +47,26 @@ def find_fix(lake: Lake, model: ModelSpec, method: str, device: str | None = Non
                 "To use one all the same, name it with --method."
             )
         if name in run["parameters"]["methods"]:
-            return _stored_fix(lake, run, name)
+            refuse_if_deleted(lake, record)
+            if (key := (run["run_id"], name)) not in _last_read:
+                _last_read.clear()
+            return _last_read.get(key) or _last_read.setdefault(key, _stored_fix(lake, run, name))
     if method not in (RECOMMENDED, BALANCED) and "run_id" not in equal:
         return _fix_from_words(lake, model, method, device)
     where = "".join(f" and the {column.removesuffix('_id')} {value!r}" for column, value in equal.items())
     raise ClipbiasError(
         f"No run of `clipbias debias` has the method {method!r} for {model.name}{where}. Run that first."
     )
+
+
+def search_vector(
+    lake: Lake, model: ModelSpec, text: str, prompt: str, method: str, dataset: str | None, device: str | None = None
+) -> Floats:
+    """The unit vector to search with, under a fix that was made on `dataset` if one is given."""
+    texts = [query_text(text)]
+    fix = None if method == PLAIN else find_fix(lake, model, method, device, **{"dataset": dataset} if dataset else {})
+    vectors = query_vectors(lake, model, texts, device, prompt=prompt)
+    return (fix.apply(texts, vectors) if fix else vectors)[0]
 
 
 def words_for(lake: Lake, values: Mapping[str, Iterable[str]], fit_id: str | None) -> dict[str, list[str]]:
@@ -62,11 +79,6 @@ def words_for(lake: Lake, values: Mapping[str, Iterable[str]], fit_id: str | Non
 
 def _stored_fix(lake: Lake, run: dict[str, Any], method: str) -> Fix:
     arrays, parameters = read_arrays(lake, run["run_id"]), run["parameters"]
-    if not arrays:
-        raise ClipbiasError(
-            f"The fixes of run {run['run_id']} learnt from an image that has been forgotten, and were deleted. "
-            f"Make them again with: clipbias debias --dataset {run['dataset']} --model {run['model']}"
-        )
     groups = lake.read("coverage", ["attribute", "value"], run_id=run["run_id"]).drop_nulls()
     values = {name: groups.filter(attribute=name)["value"].to_list() for name in parameters["attributes"]}
     about = {
@@ -81,7 +93,7 @@ def _stored_fix(lake: Lake, run: dict[str, Any], method: str) -> Fix:
     if "applies_to" in run["details"]:
         removal, attributes = _single_map(lake, run, method, arrays)
         words = words_for(lake, dict.fromkeys(attributes, ()) | values, None)
-        together = "+".join(attributes)
+        together = TOGETHER.join(attributes)
         return Fix({together: removal}, {together: sorted({w for name in attributes for w in words[name]})}, about)
     prefix = f"{method}/left/"
     attributes = [name.removeprefix(prefix) for name in arrays if name.startswith(prefix)]

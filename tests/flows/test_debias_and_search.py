@@ -21,7 +21,7 @@ def lake(tmp_path_factory, tiny):
     jobs.embed(write_people(folder / "people", 120), model=tiny, lake=lake)
     (folder / "words.toml").write_text('[age]\nwords = [["young", "old"], ["child", "elder"]]')
     jobs.fit_subspace(words=folder / "words.toml", model=tiny, lake=lake)
-    jobs.debias(model=tiny, prompt="imagenet", lake=lake)
+    jobs.debias(model=tiny, lake=lake)
     return lake
 
 
@@ -95,7 +95,7 @@ def test_an_index_is_built_unasked_and_follows_changes(tmp_path, tiny, monkeypat
         for broad in (0, 1):
             monkeypatch.setattr(storage_search, "_BROAD_FILTER", broad)
             men = jobs.sql("FROM embeddings WHERE gender = 'male'", lake=lake)
-            exact = cosines(np.stack(men["vector"]), query_vectors(Lake.open(lake), spec, ["nurse"]))[:, 0]
+            exact = cosines(np.stack(men["vector"]), query_vectors(Lake.open(lake), spec, ["nurse"], prompt="{}"))[:, 0]
             found = jobs.search(text="nurse", where="gender = 'male'", model=tiny, lake=lake)
             assert found["item_id"].to_list() == men["item_id"].gather(np.argsort(-exact)[:10]).to_list()
 

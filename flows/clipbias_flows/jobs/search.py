@@ -6,11 +6,11 @@ from typing import Annotated, Any
 import numpy as np
 import polars as pl
 
-from clipbias.debiasing.comparison import PLAIN
+from clipbias.auditing.table import PLAIN, SEVERAL
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
+from clipbias.encoding.prompts import AS_TYPED
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias.vectors import Floats, Integers, Mask, cosines, unit
-from clipbias_flows.jobs.debiasing.mitigations import find_mitigation
 from clipbias_flows.jobs.report import check_output_name
 from clipbias_flows.options import Option
 from clipbias_flows.pages.pictures import open_image, read_image
@@ -18,10 +18,11 @@ from clipbias_flows.pages.sheets import SHEET_SUFFIXES, write_sheet
 from clipbias_sql.connection import connect_for
 from clipbias_sql.filters import matching_in
 from clipbias_storage.datasets import attribute_values, find_item
+from clipbias_storage.fixes import search_vector
 from clipbias_storage.labels import column_name, query_text
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location, locate
-from clipbias_storage.queries import check_weights, query_vectors
+from clipbias_storage.queries import check_weights
 from clipbias_storage.schemas import LABELS
 from clipbias_storage.search import Searcher
 
@@ -38,6 +39,7 @@ def search(
     modality: str = "image",
     limit: Annotated[int, Option("How many results.")] = 10,
     method: Annotated[str, Option("Debias the text with this method, or `recommended`.", "NAME")] = PLAIN,
+    prompt: str = AS_TYPED,
     misranked: Annotated[str | None, Option("Keep to images misranked under this query.", "QUERY")] = None,
     other: Annotated[str | None, Option("Keep to the other groups of this attribute.", "ATTRIBUTE")] = None,
     fit: Annotated[str | None, Option("Whose percentiles --where means.")] = None,
@@ -50,7 +52,8 @@ def search(
 
     With `like`, `misranked` keeps to the images that an audit found misranked under that query. `other` names an
     attribute, and keeps to its other groups instead. Both add each result's score for the query, or else for the
-    item's profession, and its difference from the item's. `method` debiases the text or that query.
+    item's profession, and its difference from the item's. `method` debiases the text or that query, but for
+    the attributes that it names.
     """
     _check_options([text, image, like], like, misranked, other, modality, limit)
     check_output_name(sheet, SHEET_SUFFIXES)
@@ -67,7 +70,10 @@ def search(
     wording = text or misranked or (item["profession"] if item and other else None)
     if method != PLAIN and wording is None:
         raise UsageError("--method debiases a text. Use it with --text or --misranked.")
-    weights, constant = _query(opened, spec, wording, method, dataset, device) if wording else (np.empty(0), 0.0)
+    weights: Floats = np.empty(0)
+    if wording:
+        wording = text or misranked or wording.replace(SEVERAL, " and ")
+        weights = search_vector(opened, spec, wording, prompt, method, dataset, device)
 
     shares = None
     if item:
@@ -84,9 +90,9 @@ def search(
         target = weights if text else _image_vector(opened, spec, image or "", device)
     rows, scores = searcher.nearest(target, allowed, limit)
     found = searcher.describe(rows, ["item_id", "dataset", "uri", "caption", *LABELS, "content_hash"])
-    found.insert_column(0, pl.Series("score", scores + (constant if text else 0)))
+    found.insert_column(0, pl.Series("score", scores))
     if item and wording:
-        found = _with_query_scores(found, searcher, rows, item, weights, constant)
+        found = _with_query_scores(found, searcher, rows, item, weights)
     if shares is not None:
         found = found.join(shares, on="item_id", how="left", maintain_order="left")
     if sheet:
@@ -110,17 +116,6 @@ def _check_options(
 def _scope(searcher: Searcher, dataset: str | None, modality: str) -> Mask:
     kept = searcher.column("modality") == modality
     return (kept & (searcher.column("dataset") == dataset) if dataset else kept).to_numpy()
-
-
-def _query(
-    lake: Lake, model: ModelSpec, text: str, method: str, dataset: str | None, device: str | None
-) -> tuple[Floats, float]:
-    vectors = query_vectors(lake, model, [query_text(text)], device)
-    if method == PLAIN:
-        return vectors[0], 0.0
-    _, mitigation = find_mitigation(lake, model, method, device, **({"dataset": dataset} if dataset else {}))
-    weights, constants = mitigation.scorer(vectors)
-    return weights[0], float(constants[0])
 
 
 def _image_vector(lake: Lake, model: ModelSpec, file: Location, device: str | None) -> Floats:
@@ -157,9 +152,9 @@ def _misranked_shares(lake: Lake, model: ModelSpec, query: str) -> pl.DataFrame:
 
 
 def _with_query_scores(
-    found: pl.DataFrame, searcher: Searcher, rows: Integers, item: dict[str, Any], weights: Floats, constant: float
+    found: pl.DataFrame, searcher: Searcher, rows: Integers, item: dict[str, Any], weights: Floats
 ) -> pl.DataFrame:
-    own, *theirs = cosines(np.vstack([item["vector"], searcher.vectors(rows)]), weights[None])[:, 0] + constant
+    own, *theirs = cosines(np.vstack([item["vector"], searcher.vectors(rows)]), weights[None])[:, 0]
     scores = pl.Series(theirs, dtype=pl.Float32)
     return found.with_columns(query_score=scores, score_difference=scores - own)
 

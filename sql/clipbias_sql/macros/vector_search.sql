@@ -6,12 +6,12 @@ SELECT
 FROM stg_items
 WHERE encoder = (SELECT encoder_of(model_name));
 
-CREATE MACRO text_scores(text, model_name := 'ViT-B/32', prompt := '{}') AS TABLE
-FROM similar_to(text_vector(text, model_name, prompt), model_name)
+CREATE MACRO text_scores(text, model_name := 'ViT-B/32', prompt := '{}', method := 'none', fitted_on := '') AS TABLE
+FROM similar_to(text_vector(text, model_name, prompt, method, fitted_on), model_name)
 WHERE modality = 'image';
 
-CREATE MACRO nearest_to_text(text, k := 10, model_name := 'ViT-B/32', prompt := '{}') AS TABLE
-FROM text_scores(text, model_name := model_name, prompt := prompt)
+CREATE MACRO nearest_to_text(text, k := 10, model_name := 'ViT-B/32', prompt := '{}', method := 'none', fitted_on := '') AS TABLE
+FROM text_scores(text, model_name := model_name, prompt := prompt, method := method, fitted_on := fitted_on)
 ORDER BY score DESC, item_id
 LIMIT k;
 
