@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import date
 from decimal import Decimal
 from functools import cache
 from numbers import Number
@@ -123,8 +124,8 @@ class _Rewriter:
                     tests = " OR ".join(self._equals(name, self._value(value)) for value in values)
                     return self.parse(f"{_EQUALITIES[node['type']]} ({tests})")
             elif all(map(_is_literal, values)):
-                numeric = any(isinstance(self._value(value), Number) for value in values) or self._is_numeric(name)
-                form = "number" if numeric else "usual"
+                first = self._value(values[0])
+                form = "number" if isinstance(first, Number) else "moment" if isinstance(first, date) else "usual"
         rewritten = self._rewritten(sides, form)
         return node | (dict(zip(keys, rewritten, strict=True)) if keys else {"children": rewritten})
 
@@ -175,6 +176,8 @@ class _Rewriter:
                 if not self._labelled(name).drop_nulls().is_in([*_TRUTHS, "0", "1"]).all():
                     raise UsageError(f"{name} has other values than true and false")
                 self.columns[key] = self._labelled(name).replace_strict(_TRUTHS | {"0": False, "1": True}, default=None)
+        if form == "moment":
+            return f"TRY_CAST(upper({quoted}) AS TIMESTAMP)"
         if form == "number":
             return _as_number(quoted, self.columns[key])
         return f"({quoted} COLLATE NOCASE)" if form in ("written", "usual") else quoted

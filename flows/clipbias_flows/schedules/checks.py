@@ -8,7 +8,7 @@ from clipbias.encoding.prompts import check_prompt
 from clipbias.errors import ClipbiasError, UsageError, require
 from clipbias_flows.catalog import JOBS
 from clipbias_flows.jobs.auditing.gate import gated_attributes
-from clipbias_flows.jobs.auditing.scoring import INTERSECTION
+from clipbias_flows.jobs.auditing.labelling import INTERSECTION
 from clipbias_flows.jobs.likelihood.fit_whitening import KIND, check_modality
 from clipbias_flows.jobs.report import check_output_name
 from clipbias_flows.schedules.config import Config, Mistakes

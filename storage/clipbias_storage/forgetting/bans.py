@@ -56,7 +56,7 @@ def screen(items: pl.DataFrame, present: pl.DataFrame, hashes: pl.Series, admit:
     for name in admit:
         named = (pl.col("path") == name) | (pl.col("uri") == files.uri_of(name))
         if items.filter(_IMAGE, named, ~pl.col("out")).is_empty():
-            raise UsageError(f"--admit {name}: the source has no such picture, or it is the one that was forgotten.")
+            raise UsageError("At a path given to --admit, the source has no picture, or the one that was forgotten.")
         held = held.filter(~named)
     paths = pl.concat([held["path"], items.filter(_IMAGE, "out")["path"]]).implode()
     kept = items.filter(~pl.col("out"), ~pl.col("path").is_in(paths).fill_null(False))
