@@ -87,9 +87,10 @@ def _rows(path: Place) -> Iterator[tuple[int, dict[str, Any]]]:
         lines = read_text(path).splitlines()
         first = next((line for line in lines if line.strip()), "")
         has_header = any(column_name(cell.strip(' "')) in QUERY_NAMES.split() for cell in re.split("[,;\t|]", first))
-        separators = "[,;\t|]" if path.suffix.lower() in (".csv", ".tsv") else "\t"
+        is_csv = path.suffix.lower() in (".csv", ".tsv")
+        separators = "[,;\t|]" if is_csv else "\t"
         if not has_header and not any(re.search(separators, line) for line in lines):
-            return ((number, {"query": line}) for number, line in enumerate(lines, 1))
+            return ((number, {"query": line.strip('"') if is_csv else line}) for number, line in enumerate(lines, 1))
     return named_rows(path, _COLUMNS)[1]
 
 
