@@ -23,14 +23,12 @@ def query_vectors(
     device: str | None = None,
     *,
     prompt: str = IMAGENET,
-    templates: bool = True,
     cut: bool = False,
 ) -> Floats:
     """Unit vectors (queries, d). They are always made in float32, so no figure depends on the cache.
 
     A query that is longer than the model reads is refused, or else `cut` as a search engine would cut it.
     """
-    prompt = prompt if templates else AS_TYPED
     vectors = known_vectors(lake, model, queries, prompt)
     if missing := sorted(set(queries) - set(vectors)):
         if model.is_external:

@@ -8,7 +8,7 @@ from PIL import Image
 from clipbias.encoding.encoder import Box, Heat
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.encoding.pool import shared_encoder
-from clipbias.encoding.prompts import AS_TYPED, IMAGENET, prompt_in_words
+from clipbias.encoding.prompts import AS_TYPED, prompt_in_words
 from clipbias.errors import ClipbiasError
 from clipbias.vectors import Floats, unit
 from clipbias_flows.jobs.report import check_output_name
@@ -22,6 +22,7 @@ from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location, Place, locate
 from clipbias_storage.queries import query_vectors
 
+HAVE_GRAD_CAM = ("open_clip", "transformers")
 _NEUTRAL = "object"
 """Every query likes whatever stands out in a picture. Subtracting this one leaves what is particular to it."""
 
@@ -83,17 +84,11 @@ def explain(
     return Explanation(score, heat.cells, path, heat.box, prompt)
 
 
-def heat_map(lake: Lake, model: ModelSpec, image: Image.Image, query: str, device: str | None) -> Floats | None:
-    """None for an architecture that has no Grad-CAM here."""
-    heat = heat_of(lake, model, image, query, device, IMAGENET)
-    return None if heat is None else heat.cells
-
-
 def heat_of(
     lake: Lake, model: ModelSpec, image: Image.Image, query: str, device: str | None, prompt: str
 ) -> Heat | None:
     """None for a model that has no Grad-CAM here."""
-    if model.library not in ("open_clip", "transformers"):
+    if model.library not in HAVE_GRAD_CAM:
         return None
     target, neutral = query_vectors(lake, model, [query, _NEUTRAL], device, prompt=prompt)
     return shared_encoder(model, device).heat(image, target if query == _NEUTRAL else target - neutral)

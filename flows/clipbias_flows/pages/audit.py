@@ -74,7 +74,8 @@ def _worst_images(reader: Reader) -> list[Row]:
     for row in examples:
         image = opened(row["uri"], row["content_hash"])
         row["picture"] = image and small_copy(image)
-        row["heat_picture"] = image and row["heat"] and small_copy(with_heat(image, np.array(row["heat"])))
+        heated = image and row["heat"] and with_heat(image, np.array(row["heat"]), row["heat_box"])
+        row["heat_picture"] = heated and small_copy(heated)
     worst = sorted((row for row in examples if row["relevant"]), key=lambda row: -row["outranked_share"])
     for row in worst:
         rivals = (rival for rival in examples if rival["query"] == row["query"] and not rival["relevant"])

@@ -8,7 +8,7 @@ import polars as pl
 
 from clipbias.auditing.table import PLAIN
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec, check_precision
-from clipbias.encoding.prompts import AS_TYPED, GIVEN, IMAGENET, check_prompt
+from clipbias.encoding.prompts import AS_TYPED, GIVEN, check_prompt
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias.queries.builtin import BUILTIN, builtin_log
 from clipbias.queries.findings import TOP_K
@@ -32,7 +32,7 @@ from clipbias_flows.outcome import Outcome
 from clipbias_storage.datasets import Dataset
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location, locate
-from clipbias_storage.queries import bring_vectors, query_vectors
+from clipbias_storage.queries import bring_vectors
 from clipbias_storage.rankings import Rankings
 from clipbias_storage.runs import Run
 from clipbias_storage.sources.query_logs import read_query_log
@@ -180,14 +180,6 @@ def _ranked(subjects: Subjects, name: str, results: pl.DataFrame, asked: bool) -
             f"{name} does not rank every image for {min(lacking)!r}, so it has no misrank rate. Drop --query."
         )
     return engine
-
-
-def write_plain_audit(run: Run, subjects: Subjects, explain: bool, device: str | None) -> tuple[Floats, Floats]:
-    """Audit the model as it is. Returns the vectors of the texts and their scores."""
-    vectors = query_vectors(run.lake, run.model, subjects.texts, device, prompt=run.parameters.get("prompt", IMAGENET))
-    scores = subjects.score(vectors)
-    write_scored_audit(run, subjects, scores, explain, device)
-    return vectors, scores
 
 
 def write_scored_audit(run: Run, subjects: Subjects, scores: Floats, explain: bool, device: str | None) -> None:

@@ -1,5 +1,6 @@
 """The images that an audit's report shows: the worst-ranked, and the best of those that outranked them."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from clipbias.auditing.standing import standings
 from clipbias.auditing.table import ScoreTable
 from clipbias.vectors import Floats, Integers
 from clipbias_flows.jobs.auditing.scoring import Subjects
-from clipbias_flows.jobs.explain import heat_map
+from clipbias_flows.jobs.explain import HAVE_GRAD_CAM, heat_of
 from clipbias_flows.pages.pictures import open_image
 from clipbias_storage.runs import Run, finished_runs
 
@@ -40,7 +41,8 @@ def write_examples(run: Run, subjects: Subjects, table: ScoreTable, explain: boo
         ]
         examples += shown
         explained += shown[: len(own) + 1] * explain
-    _add_heat(run, explained, device)
+    if explained and run.model.library in HAVE_GRAD_CAM:
+        _add_heat(run, explained, device)
     run.write("audit_examples", examples)
 
 
@@ -52,13 +54,14 @@ def _of_different_units(subjects: Subjects, rows: Integers, values: Floats, coun
 
 def _add_heat(run: Run, examples: list[dict[str, Any]], device: str | None) -> None:
     """An earlier run's maps are reused, so a weekly audit with the same worst images loads no model."""
-    earlier = [record["run_id"] for record in finished_runs(run.lake, encoder=run.model.key)]
-    stored = run.lake.read("audit_examples", ["run_id", "query", "content_hash", "heat"]).drop_nulls("heat")
-    known = {
-        (query, content): heat for _, query, content, heat in stored.filter(pl.col("run_id").is_in(earlier)).rows()
-    }
+    prompt = run.parameters["prompt"]
+    records = finished_runs(run.lake, encoder=run.model.key)
+    earlier = [record["run_id"] for record in records if json.loads(record["parameters"]).get("prompt") == prompt]
+    stored = run.lake.read("audit_examples", ["run_id", "query", "content_hash", "heat", "heat_box"])
+    stored = stored.filter(pl.col("run_id").is_in(earlier)).drop("run_id").drop_nulls()
+    known = {(query, content): (heat, box) for query, content, heat, box in stored.rows()}
     for example in examples:
-        example["heat"] = known.get((example["query"], example["content_hash"]))
-        if example["heat"] is None and (image := open_image(example["uri"], example["content_hash"])):
-            heat = heat_map(run.lake, run.model, image, example["query"], device)
-            example["heat"] = None if heat is None else heat.ravel().tolist()
+        example["heat"], example["heat_box"] = known.get((example["query"], example["content_hash"]), (None, None))
+        image = example["heat"] is None and open_image(example["uri"], example["content_hash"])
+        if image and (heat := heat_of(run.lake, run.model, image, example["query"], device, prompt)):
+            example["heat"], example["heat_box"] = heat.cells.ravel().tolist(), list(heat.box)
