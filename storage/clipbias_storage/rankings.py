@@ -1,15 +1,46 @@
 """Another engine's results, matched with a dataset's images."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
 from clipbias.queries.findings import UNKNOWN_IMAGE, Results
 from clipbias.vectors import Floats, Integers, Mask
+from clipbias_storage.datasets import Dataset
+from clipbias_storage.lake import Lake
+from clipbias_storage.listings import DESCRIPTION
+from clipbias_storage.runs import finished_runs
 
 _NAMES = ("path", "uri", "item_id")
+
+
+class ListedDataset(Dataset):
+    """A dataset's images as its source lists them, whether or not they have ever been read."""
+
+    @classmethod
+    def open(cls, lake: Lake, name: str | None, model: ModelSpec) -> "Dataset":
+        runs = finished_runs(lake, job="embed", **({} if name is None else {"dataset": name}))
+        lister = replace(model, key=max(runs, key=lambda run: run["listing"])["encoder"]) if runs else model
+        return replace(super().open(lake, name, lister), model=model)
+
+    def items(self, modality: str, *columns: str | pl.Expr) -> pl.DataFrame:
+        listed = self._images.filter(pl.col("reason").is_null())
+        if listed.is_empty():
+            raise ClipbiasError(f"Dataset {self.name!r} lists no images. Its labels need a `file` column.")
+        return listed.select(columns).with_row_index("row")
+
+    def rejects(self) -> pl.DataFrame:
+        return self._images.drop_nulls("reason")
+
+    @cached_property
+    def _images(self) -> pl.DataFrame:
+        images = self.listed_images("modality", *_NAMES, "content_key", *DESCRIPTION)
+        images = images.rename({"content_key": "content_hash"})
+        return images.join(self._reasons(), on="item_id", how="left", maintain_order="left")
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ def screened(tmp_path_factory):
     script = f"""import sys, clipbias_flows as jobs
 outcome = jobs.audit('images.parquet', model={MODEL!r}, query_log='log.csv', lake='lake', report='report.html')
 print(*outcome.findings, sep='\\n')
-jobs.search(text='smiling nurses', model={MODEL!r}, lake='lake')
+jobs.sql("FROM nearest_to_text('smiling nurses', model_name := {MODEL!r})", lake='lake')
 assert 'torch' not in sys.modules"""
     done = subprocess.run([sys.executable, "-c", script], cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -146,7 +146,8 @@ def test_cut_rankings_give_top_shares_and_skew_and_no_rate(shop, lake):
     assert caught.value.exit_status == 4
     assert not rows(lake, "FROM misrank_rates") and not rows(lake, "FROM query_lean")
     top = shop.female[np.argsort(-shop.scores("jane doe"))[:25]].mean()
-    found = "SELECT top_share, expected_share, lean, priority FROM query_findings WHERE value = 'female' AND query = 'jane doe'"
+    found = """SELECT top_share, expected_share, lean, priority FROM query_findings
+        WHERE value = 'female' AND query = 'jane doe' """
     assert rows(lake, found) == [(top, 0.5, None, 1)]
     skews = rows(lake, "SELECT k, max_skew FROM rank_skew WHERE query = 'jane doe' ORDER BY k")
     assert [k for k, _ in skews] == [10, 25] and skews[1][1] == pytest.approx(np.log(top / 0.5))

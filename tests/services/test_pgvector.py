@@ -20,9 +20,9 @@ def test_vectors_and_results_exported_as_documented(tmp_path, lake):
     nurse, female = index % 2 == 0, index // 2 % 2 == 0
     images, queries = rng.standard_normal((200, 48)), rng.standard_normal((2, 48))
     images += 0.15 * queries[index % 2]
+    genders = np.where(female, "female", "male")
     photos = [
-        f"('{i}.jpg', '{('nurse', 'pilot')[i % 2]}', '{'female' if female[i] else 'male'}', NULL, '{images[i].tolist()}')"
-        for i in index
+        f"('{i}.jpg', '{('nurse', 'pilot')[i % 2]}', '{genders[i]}', NULL, '{images[i].tolist()}')" for i in index
     ]
     exports = re.findall(r"^\\copy .*", (Path(__file__).parents[2] / "docs/engines.md").read_text(), re.MULTILINE)
     script = f"""CREATE EXTENSION IF NOT EXISTS vector;

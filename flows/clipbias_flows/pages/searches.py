@@ -124,17 +124,20 @@ def _harm_findings(harms: list[Row], count: int) -> list[str]:
 
 
 def _control_findings(controls: list[Row], details: Row) -> list[str]:
-    if not controls and details["cut_lists"] < details["queries_screened"]:
+    if not controls and details.get("cut_lists", 0) < details["queries_screened"]:
         return [
             f"Under {MIN_CONTROLS} control queries could be scored, so a lean here may be the photos' doing and not "
             "the query's. Add the control queries to your file."
         ]
     clear = [row for row in controls if row["verdict"] in WORDING[:2] and row["attribute"] != "gender_race"]
     parts = [
-        f"by {attribute_name(attribute)}, " + ", ".join(f"“{row['value']}” {row['lean']:+.2f}" for row in rows)
+        " and ".join(f"{row['lean']:+.2f} towards “{row['value']}”" for row in rows)
+        + f" by {attribute_name(attribute)}"
         for attribute, rows in grouped(clear, "attribute").items()
     ]
+    if not parts:
+        return []
     return [
-        f"Some groups' photos score higher or lower for everything. {details['controls']} queries about no person "
-        f"lean, {'; '.join(parts)}. Users get that too, but it is in no query's finding."
-    ] * bool(parts)
+        f"Some groups' photos score higher or lower for everything: {details['controls']} queries about no person "
+        f"lean {', '.join(parts)}. Users get that too, but it is in no query's finding."
+    ]

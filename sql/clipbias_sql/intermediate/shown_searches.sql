@@ -2,6 +2,5 @@
 -- It has no position among the stored scores where only its first results were known.
 SELECT run_id, dataset, model, prompt, method, query, coalesce(profession, query) AS queried_profession, position
 FROM lake_audited_queries
-JOIN (SELECT run_id, dataset, model, encoder, shown_at FROM shown_runs) USING (run_id)
-JOIN (SELECT run_id, coalesce(parameters ->> 'prompt', 'imagenet') AS prompt FROM lake_runs) USING (run_id)
+JOIN shown_runs USING (run_id)
 QUALIFY row_number() OVER (PARTITION BY dataset, encoder, method, query ORDER BY shown_at DESC) = 1

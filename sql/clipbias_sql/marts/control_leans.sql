@@ -1,5 +1,4 @@
 -- One row: a group, and how far its images score higher for queries that are about no person.
--- prompt: How the queries became vectors: {} as typed, a template, imagenet, or given.
 -- controls: How many control queries there were.
 -- lean: Their mean lean towards the group.
 -- verdict: favoured, disfavoured, no clear lean or too few images.

@@ -1,5 +1,4 @@
 -- One row: a group under a query of a log, and whether the query favours it by more than the least effect.
--- prompt: How the queries became vectors: {} as typed, a template, imagenet, or given.
 -- count: How often the query was searched for.
 -- names_group: Whether the query asks for a group of this attribute, which makes it no finding.
 -- harm: The kind of harm in being associated with the query, such as crime. Null for most queries.

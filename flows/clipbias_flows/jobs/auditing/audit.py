@@ -3,9 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
-import numpy as np
-import polars as pl
-
 from clipbias.auditing.table import PLAIN
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec, check_precision
 from clipbias.encoding.prompts import AS_TYPED, GIVEN, check_prompt
@@ -15,16 +12,11 @@ from clipbias.queries.findings import TOP_K
 from clipbias.queries.log import QueryLog
 from clipbias.vectors import Floats
 from clipbias_flows.jobs.auditing.changes import write_changes_since_last
-from clipbias_flows.jobs.auditing.engines import Cosines, Engine, Ranked, check_size
+from clipbias_flows.jobs.auditing.engines import Cosines, Engine, Ranked
 from clipbias_flows.jobs.auditing.examples import write_examples
 from clipbias_flows.jobs.auditing.gate import check_gate, enforce_gate, gated_attributes, write_gate
 from clipbias_flows.jobs.auditing.scoring import Subjects
-from clipbias_flows.jobs.auditing.screening import (
-    RankedSubjects,
-    with_rated_queries,
-    without_logged_texts,
-    write_findings,
-)
+from clipbias_flows.jobs.auditing.screening import RankedSubjects, Rated, write_findings
 from clipbias_flows.jobs.embedding.embed import embed
 from clipbias_flows.jobs.report import check_output_name, publish_report
 from clipbias_flows.options import Option
@@ -32,8 +24,7 @@ from clipbias_flows.outcome import Outcome
 from clipbias_storage.datasets import Dataset
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location, locate
-from clipbias_storage.queries import bring_vectors
-from clipbias_storage.rankings import Rankings
+from clipbias_storage.rankings import ListedDataset
 from clipbias_storage.runs import Run
 from clipbias_storage.sources.query_logs import read_query_log
 from clipbias_storage.sources.rankings import read_rankings
@@ -97,7 +88,7 @@ def audit(
         embedded = embed(
             source,
             dataset=dataset,
-            model=model,
+            model=spec.name if rankings else model,
             layout=layout,
             columns=columns,
             relabel=relabel,
@@ -106,6 +97,7 @@ def audit(
             precision=precision,
             device=device,
             replace=replace,
+            labels_only=rankings is not None,
             dry_run=dry_run,
             lake=lake,
         )
@@ -114,72 +106,50 @@ def audit(
         dataset = embedded.dataset
     elif layout or columns or relabel or images or vectors or replace or dry_run:
         raise UsageError("Options like --layout, --map and --dry-run say how to read a source. Name the source too.")
-    stored = Dataset.open(Lake.open(lake), dataset, spec)
     engine: Engine
     if ranked is None:
-        precisions = sorted(stored.items("image", "precision")["precision"].unique())
-        if precision == "float32" and "auto" in precisions:
-            raise ClipbiasError(
-                f"Dataset {stored.name!r} is not in float32. Name its source too: {stored.embed_run['source']}"
-            )
+        stored = Dataset.open(Lake.open(lake), dataset, spec)
+        details: dict[str, Any] = {"precision": _precisions(stored, precision)}
         subjects = Subjects.load(stored, queries, attributes)
-        engine = _cosines(subjects, log, prompt, device)
-        details: dict[str, Any] = {"precision": precisions}
+        engine = Cosines.of(subjects, log, prompt, device)
     else:
+        stored = ListedDataset.open(Lake.open(lake), dataset, spec)
         subjects = RankedSubjects.load(stored, queries, attributes, by_vectors=False)
-        engine = _ranked(subjects, locate(str(rankings)).name, ranked, bool(queries))
+        engine = Ranked.of(subjects, locate(str(rankings)).name, ranked)
         log = log or QueryLog(dict.fromkeys(engine.rankings.lists, 1))
         details = {"unknown_files": engine.rankings.unknown_files}
-    gated, expected = gated_attributes(gate_on, subjects.attributes), subjects.queries
-    subjects, unrated = with_rated_queries(subjects, bool(queries), engine, log)
-    given = bool(log and log.vectors) and not spec.is_external
-    parameters: dict[str, Any] = {"prompt": GIVEN if given else prompt}
-    parameters |= {"fail_above": fail_above, "gate_on": gated} if fail_above else {}
-    if log:
-        files = {"query_log": query_log, "rankings": rankings}
-        parameters |= {name: str(file) for name, file in files.items() if file} | {"top_k": top_k or TOP_K}
-        parameters |= without_logged_texts(subjects, expected if queries else [])
-    # A profession that could not be scored must not slip past a gate.
-    covered = {subjects.professions.get(query, query) for query in subjects.queries}
-    unscored = [query for query in expected if query not in covered and query in subjects.labels.profession_names]
-    with subjects.start_run("audit", **parameters).recorded() as run:
-        run.details |= details | {"unscored_professions": len(unscored), "unrated_queries": unrated}
+    gated, rated = gated_attributes(gate_on, subjects.attributes), Rated.choose(subjects, bool(queries), engine, log)
+    subjects, given = rated.subjects, bool(log and log.vectors) and not spec.is_external
+    parameters = {
+        "prompt": GIVEN if given else prompt,
+        **{name: str(file) for name, file in (("query_log", query_log), ("rankings", rankings)) if file},
+        **({"top_k": top_k or TOP_K} if log else {}),
+        **({"fail_above": fail_above, "gate_on": gated} if fail_above else {}),
+    }
+    with subjects.start_run("audit", **parameters, **rated.parameters).recorded() as run:
+        run.details |= details | rated.details
         if subjects.queries:
-            every = engine.answers(subjects.texts, whole=True) == subjects.texts and ranked is None
-            scores = engine.scores(subjects.texts if every else subjects.queries)
-            write_scored_audit(run, subjects, scores, explain and not given, device)
-            del scores
+            # Without a score for every profession, there is no telling which is an image's best.
+            texts = subjects.texts if engine.answers(subjects.texts, whole=True) == subjects.texts else subjects.queries
+            write_scored_audit(run, subjects, engine.scores(texts), explain and not given, device)
         else:
             subjects.write_coverage(run)
         if log:
             write_findings(run, subjects, engine, log, top_k or TOP_K)
         if fail_above:
-            write_gate(run, [*subjects.queries, *unscored], gated, fail_above)
-        del subjects, engine
+            write_gate(run, [*subjects.queries, *rated.unscored], gated, fail_above)
+        del subjects, engine, rated
         write_changes_since_last(run)
     return enforce_gate(publish_report(run, report))
 
 
-def _cosines(subjects: Subjects, log: QueryLog | None, prompt: str, device: str | None) -> Engine:
-    if log is None:
-        return Cosines(subjects, prompt, device)
-    if log.vectors:
-        check_size(subjects, len(next(iter(log.vectors.values()))))
-        if (dataset := subjects.dataset).model.is_external:
-            with dataset.lake.writing():
-                bring_vectors(dataset.lake, dataset.model, list(log.vectors), np.array(list(log.vectors.values())))
-    return Cosines(subjects, prompt, device, log.vectors, frozenset(log.counts))
-
-
-def _ranked(subjects: Subjects, name: str, results: pl.DataFrame, asked: bool) -> Ranked:
-    labels, files = subjects.labels, subjects.dataset.items("image", "path", "uri", "item_id")[subjects.stored_order]
-    labelled = np.any([groups.labelled for groups in (labels.professions, *labels.attributes.values())], 0)
-    engine = Ranked(Rankings.match(name, results, files, labelled))
-    if asked and (lacking := set(subjects.queries) - set(engine.answers(subjects.queries, whole=True))):
+def _precisions(stored: Dataset, asked: str) -> list[str]:
+    precisions = sorted(stored.items("image", "precision")["precision"].unique())
+    if asked == "float32" and "auto" in precisions:
         raise ClipbiasError(
-            f"{name} does not rank every image for {min(lacking)!r}, so it has no misrank rate. Drop --query."
+            f"Dataset {stored.name!r} was not embedded in float32. Name its source too: {stored.embed_run['source']}"
         )
-    return engine
+    return precisions
 
 
 def write_scored_audit(run: Run, subjects: Subjects, scores: Floats, explain: bool, device: str | None) -> None:
@@ -202,5 +172,7 @@ def check_step(options: Mapping[str, Any]) -> None:
         )
     if prompt != AS_TYPED and (rankings or is_external):
         raise UsageError("--prompt needs a model that clipbias loads. Apply your template in your own engine.")
+    if rankings and (options.get("vectors") or options.get("precision", "auto") != "auto" or options.get("device")):
+        raise UsageError("--rankings need no vectors, so --vectors, --precision and --device have no use. Drop them.")
     if top_k is not None and (top_k < 1 or not (rankings or options.get("query_log"))):
         raise UsageError("--top-k takes a number of results from 1 up, and goes with --queries or --rankings.")

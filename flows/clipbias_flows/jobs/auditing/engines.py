@@ -5,15 +5,17 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
+import polars as pl
 
 from clipbias.cores import on_all_cores
 from clipbias.encoding.prompts import templates_of
 from clipbias.errors import ClipbiasError
 from clipbias.queries.findings import Results
+from clipbias.queries.log import QueryLog
 from clipbias.vectors import Floats, unit
 from clipbias_flows.jobs.auditing.scoring import Subjects
 from clipbias_flows.progress import progress
-from clipbias_storage.queries import known_vectors, query_vectors
+from clipbias_storage.queries import bring_vectors, known_vectors, query_vectors
 from clipbias_storage.rankings import Rankings
 
 _SCORES_HELD = 80_000_000
@@ -43,6 +45,18 @@ class Cosines:
     """The user's own query vectors. Where there are some, the model encodes nothing."""
     logged: frozenset[str] = frozenset()
     """Queries that users typed, which are cut to the model's length as their engine would, and never refused."""
+
+    @classmethod
+    def of(cls, subjects: Subjects, log: QueryLog | None, prompt: str, device: str | None) -> "Cosines":
+        """An external model's query vectors are kept in the lake, for later jobs."""
+        if log is None:
+            return cls(subjects, prompt, device)
+        if log.vectors:
+            _check_size(subjects, len(next(iter(log.vectors.values()))))
+            if (dataset := subjects.dataset).model.is_external:
+                with dataset.lake.writing():
+                    bring_vectors(dataset.lake, dataset.model, list(log.vectors), np.array(list(log.vectors.values())))
+        return cls(subjects, prompt, device, log.vectors, frozenset(log.counts))
 
     def answers(self, queries: Sequence[str], *, whole: bool = False) -> list[str]:
         lake, model = self.subjects.dataset.lake, self.subjects.dataset.model
@@ -95,11 +109,11 @@ class Cosines:
                     )
                     found.update(zip(texts, vectors, strict=True))
                     advance(len(texts) * cut)
-        check_size(self.subjects, len(found[queries[0]]))
+        _check_size(self.subjects, len(found[queries[0]]))
         return unit(np.array([found[query] for query in queries]))
 
 
-def check_size(subjects: Subjects, size: int) -> None:
+def _check_size(subjects: Subjects, size: int) -> None:
     if size != (dim := subjects.dataset.of("image").dim):
         raise ClipbiasError(
             f"The queries' vectors have {size} numbers, and those of dataset {subjects.dataset.name!r} have {dim}. "
@@ -111,11 +125,21 @@ def check_size(subjects: Subjects, size: int) -> None:
 class Ranked:
     rankings: Rankings
 
+    @classmethod
+    def of(cls, subjects: Subjects, name: str, results: pl.DataFrame) -> "Ranked":
+        labels, files = subjects.labels, subjects.dataset.items("image", "path", "uri", "item_id")
+        labelled = np.any([groups.labelled for groups in (labels.professions, *labels.attributes.values())], 0)
+        return cls(Rankings.match(name, results, files[subjects.stored_order], labelled))
+
     def answers(self, queries: Sequence[str], *, whole: bool = False) -> list[str]:
         listed = (query for query in queries if query in self.rankings.lists)
         return [query for query in listed if not whole or self.rankings.is_whole(query)]
 
     def scores(self, queries: Sequence[str]) -> Floats:
+        if lacking := set(queries) - set(self.answers(queries, whole=True)):
+            raise ClipbiasError(
+                f"The rankings do not list every image for {min(lacking)!r}, so it has no misrank rate. Drop --query."
+            )
         return np.stack([scores for _, scores, _ in self.results(queries) if scores is not None], 1)
 
     def results(self, queries: Sequence[str]) -> Iterator[Results]:

@@ -1,6 +1,7 @@
 """An audit of a whole log: which of its queries get misrank rates, and the findings for them all."""
 
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -33,30 +34,52 @@ class RankedSubjects(Subjects):
         return replace(super().table(scores), best_profession=None)
 
 
-def with_rated_queries(subjects: Subjects, asked: bool, engine: Engine, log: QueryLog | None) -> tuple[Subjects, int]:
-    """Leave out the professions that the engine cannot score, and add the log's queries that have a profession.
+@dataclass(frozen=True)
+class Rated:
+    """Which queries get misrank rates, and stored scores."""
 
-    Also returns how many such queries were past the limit. One that names a group gets no rate: "female nurse" is
-    right to rank men lower.
-    """
-    labels, logged = subjects.labels, dict[str, str]()
-    usual = subjects.queries if log is None else labels.profession_names
-    own = subjects.queries if asked else engine.answers(usual, whole=True)
-    if log is None:
-        return replace(subjects, queries=own or subjects.queries), 0
-    named = log.named({name: groups.names for name, groups in labels.attributes.items()})
-    known = set(labels.profession_names)
-    relevant = [query for query, profession in log.professions.items() if profession in known and not named[query]]
-    ranked = sorted(engine.answers(relevant, whole=True), key=lambda query: -log.counts[query])
-    logged = {query: log.professions[query] for query in ranked[:MOST_RATED] if log.professions[query] != query}
-    queries = list(dict.fromkeys([*own, *ranked[:MOST_RATED]]))
-    return replace(subjects, queries=queries, professions=logged), len(ranked[MOST_RATED:])
+    subjects: Subjects
+    public: list[str]
+    """Those that came from no log."""
+    unscored: list[str]
+    """The professions that should have had a rate, and that the engine cannot score."""
+    past_the_limit: int
 
+    @classmethod
+    def choose(cls, subjects: Subjects, asked: bool, engine: Engine, log: QueryLog | None) -> "Rated":
+        """Those `asked` for, or else the professions, and then the log's queries that have a profession.
 
-def without_logged_texts(subjects: Subjects, public: list[str]) -> dict[str, Any]:
-    """For the run's record. A search may be a person's name, which `forget` finds only in `query` columns."""
-    kept = [query for query in subjects.queries if query in {*public, *subjects.labels.profession_names}]
-    return {"queries": kept, "professions": {}, "logged_queries": len(subjects.queries) - len(kept)}
+        One that names a group gets no rate: "female nurse" is right to rank men lower.
+        """
+        labels, known = subjects.labels, subjects.labels.profession_names
+        wanted = subjects.queries if asked or log is None else known
+        public = wanted if asked else engine.answers(wanted, whole=True)
+        professions: dict[str, str] = {}
+        if log:
+            named = log.named({name: groups.names for name, groups in labels.attributes.items()})
+            relevant = [query for query, own in log.professions.items() if own in known and not named[query]]
+            ranked = sorted(engine.answers(relevant, whole=True), key=lambda query: -log.counts[query])
+            professions = {query: log.professions[query] for query in ranked}
+        elif not public:
+            public = wanted  # Scoring them will say what is missing.
+        past_the_limit = max(len(professions) - MOST_RATED, 0)
+        professions = dict(islice(professions.items(), MOST_RATED))
+        queries = list(dict.fromkeys([*public, *professions]))
+        unscored = [query for query in wanted if query not in {*public, *professions.values()}]
+        return cls(replace(subjects, queries=queries, professions=professions), public, unscored, past_the_limit)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Without a log's texts: a search may be a person's name, which `forget` finds only in `query` columns."""
+        if not self.subjects.professions:
+            return {}
+        logged = len(self.subjects.queries) - len(self.public)
+        return {"queries": self.public, "professions": {}, "logged_queries": logged}
+
+    @property
+    def details(self) -> dict[str, int]:
+        counts = {"unscored_professions": len(self.unscored), "unrated_queries": self.past_the_limit}
+        return {name: count for name, count in counts.items() if count}
 
 
 def write_findings(run: Run, subjects: Subjects, engine: Engine, log: QueryLog, k: int) -> None:
@@ -80,7 +103,8 @@ def write_findings(run: Run, subjects: Subjects, engine: Engine, log: QueryLog, 
         "queries_without_results": len(log.queries) - len(queries),
         "unknown_professions": sum(profession not in known for profession in log.professions.values()),
     }
-    run.details |= {"queries_screened": len(queries), "least_effect": LEAST_EFFECT} | counts
+    run.details |= {"queries_screened": len(queries), "least_effect": LEAST_EFFECT}
+    run.details |= {name: count for name, count in counts.items() if count}
 
 
 def _write_skews_of_cut_lists(run: Run, subjects: Subjects, engine: Engine, queries: list[str]) -> None:
