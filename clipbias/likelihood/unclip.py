@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from PIL import Image
 
+from clipbias.encoding.networks import alone_on
 from clipbias.errors import ClipbiasError
 from clipbias.pipelines import load_pipeline
 from clipbias.vectors import Floats, unit
@@ -30,7 +31,7 @@ class UnCLIP:
     def check_encoder(self, image: Image.Image, vector: Floats, model: str) -> None:
         """Refuse vectors of another encoder than the pipeline's, which it would decode into unrelated pictures."""
         pixels = self.pipeline.feature_extractor(images=image, return_tensors="pt").pixel_values
-        with torch.no_grad():
+        with alone_on(self.pipeline.device), torch.no_grad():
             own = self.pipeline.image_encoder(pixels.to(self.pipeline.device)).image_embeds[0].cpu().numpy()
         if own.shape != vector.shape or unit(own) @ unit(vector) < _SAME_ENCODER:
             raise ClipbiasError(
@@ -39,4 +40,5 @@ class UnCLIP:
 
     def _draw(self, seed: int, **source: Any) -> Image.Image:
         generator = torch.Generator().manual_seed(seed)
-        return self.pipeline(prompt="", num_inference_steps=self.steps, generator=generator, **source).images[0]
+        with alone_on(self.pipeline.device):
+            return self.pipeline(prompt="", num_inference_steps=self.steps, generator=generator, **source).images[0]

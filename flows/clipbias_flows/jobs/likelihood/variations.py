@@ -20,7 +20,8 @@ from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
 from clipbias_storage.sources import locate_source, read_source
 
-DEFAULT_PIPELINE = "stabilityai/stable-diffusion-2-1-unclip-small"
+DEFAULT_PIPELINE = "sd2-community/stable-diffusion-2-1-unclip-small"
+"""A mirror: Stability AI withdrew its own copy."""
 DEFAULT_STEPS = 20
 
 
