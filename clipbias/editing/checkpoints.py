@@ -1,5 +1,6 @@
 """Where the editing networks' weights are, and how they are read."""
 
+import argparse
 import os
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,8 @@ def read_checkpoint(path: Path) -> Any:
     if not path.is_file():
         raise ClipbiasError(f"{path} does not exist.")
     try:
-        return torch.load(path, "cpu", weights_only=True)
+        # rosinality's trainer saves its options too. A Namespace only holds attributes.
+        with torch.serialization.safe_globals([argparse.Namespace]):
+            return torch.load(path, "cpu", weights_only=True)
     except Exception:  # torch's message advises loading unsafely.
         raise ClipbiasError(f"{path.name} is not a PyTorch checkpoint of plain tensors.") from None

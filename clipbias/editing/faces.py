@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw, ImageFilter, ImageOps
-from scipy.spatial import ConvexHull
+from PIL import Image, ImageOps
 from torch import Tensor
 from torch.nn import functional
 
@@ -17,10 +16,12 @@ from clipbias.vectors import Floats
 
 LANDMARKS_FILE = "shape_predictor_68_face_landmarks.dat"
 RECOGNISER_FILE = "dlib_face_recognition_resnet_model_v1.dat"
-FACE_SIDE = 224
 _DETECTION_SIDE = 512
 # Where the detector's box lies in an FFHQ picture: its centre and its side, as shares of the picture.
 _FFHQ_CENTRE, _FFHQ_BOX = (0.5, 0.58), 0.55
+# The head's oval: its centre above the box's and half its height, in sides of the box, then its width over its height.
+_HEAD_RISE, _HEAD_REACH, _HEAD_WIDTH = 0.2, 0.8, 0.76
+_SOFT_EDGE = 0.05
 
 
 @dataclass(frozen=True)
@@ -33,30 +34,32 @@ class Face:
     def crop(self, image: Image.Image) -> Image.Image:
         return image.crop(self._pixels(*image.size))
 
-    def crop_pixels(self, pixels: Tensor) -> Tensor:
+    def crop_pixels(self, pixels: Tensor, side: int) -> Tensor:
         left, top, right, bottom = self._pixels(pixels.shape[3], pixels.shape[2])
-        return resized(pixels[:, :, top:bottom, left:right], FACE_SIDE)
+        return resized(pixels[:, :, top:bottom, left:right], side)
 
-    def mask(self, device: torch.device) -> Tensor:
-        """Over the crop: the outline of the landmarks, or without those the whole box."""
-        outline = Image.new("L", (FACE_SIDE, FACE_SIDE), 255 if self.landmarks is None else 0)
-        if self.landmarks is not None:
-            points = (self.landmarks - self.box[:2]) / np.subtract(self.box[2:], self.box[:2]) * FACE_SIDE
-            ImageDraw.Draw(outline).polygon(points[ConvexHull(points).vertices].ravel().tolist(), fill=255)
-        return torch.tensor(np.asarray(outline.filter(ImageFilter.GaussianBlur(2))), device=device) / 255
+    def head(self, pixels: Tensor, side: int) -> Tensor:
+        """The face and hair in an oval, on grey: a square picture without the clothes or the background."""
+        return resized(functional.pad(pixels, self._margins(pixels)), side) * _oval(side).to(pixels.device)
 
-    def cover(self, mask: Tensor, pixels: Tensor) -> Tensor:
-        """The mask, put back where the face lies in the picture."""
+    def _margins(self, pixels: Tensor) -> tuple[int, int, int, int]:
+        """What to add on the left, right, top and bottom to get the head's square. A negative margin crops."""
         height, width = pixels.shape[2:]
         left, top, right, bottom = self._pixels(width, height)
-        stretched = functional.interpolate(mask[None, None], (bottom - top, right - left), mode="bilinear")
-        return functional.pad(stretched, (left, width - right, top, height - bottom))
+        box = max(right - left, bottom - top)
+        x, y, reach = (left + right) // 2, round((top + bottom) / 2 - _HEAD_RISE * box), round(_HEAD_REACH * box)
+        return reach - x, x + reach - width, reach - y, y + reach - height
 
     def _pixels(self, width: int, height: int) -> tuple[int, int, int, int]:
         left, top, right, bottom = (
             round(share * side) for share, side in zip(self.box, (width, height) * 2, strict=True)
         )
         return left, top, right, bottom
+
+
+def _oval(side: int) -> Tensor:
+    axis = torch.linspace(-1, 1, side)
+    return ((1 - torch.hypot(axis[:, None], axis / _HEAD_WIDTH)) / _SOFT_EDGE + 0.5).clamp(0, 1)[None, None]
 
 
 class FaceFinder:
@@ -85,10 +88,7 @@ class FaceFinder:
         points = None
         if self._predictor is not None:
             points = np.array([(point.x, point.y) for point in self._predictor(pixels, box).parts()])
-            corners = np.vstack([corners, points])
-        (left, top), (right, bottom) = (
-            np.clip(edge / size, 0, 1).tolist() for edge in (corners.min(0), corners.max(0))
-        )
+        (left, top), (right, bottom) = np.clip(corners / size, 0, 1).tolist()
         return Face((left, top, right, bottom), None if points is None else points / size)
 
     def describe(self, image: Image.Image) -> Floats | None:

@@ -18,6 +18,8 @@ class Generator(ABC):
     """z -> w -> a style for every channel -> an image (n, 3, height, width) in about -1..1."""
 
     whole_body = False
+    sample_size = 512
+    """How many faces its directions are worked out from."""
 
     def __init__(self, mapping: Sequence[Affine], styles: Sequence[Affine], in_convolution: Sequence[bool]) -> None:
         self._mapping = mapping
@@ -40,6 +42,9 @@ class Generator(ABC):
     def styles(self, w: Tensor) -> Tensor:
         return functional.linear(w, self._weight, self._bias)
 
+    def style_move(self, w_move: Tensor) -> Tensor:
+        return functional.linear(w_move, self._weight)
+
     def layer_styles(self, w_plus: Tensor) -> Tensor:
         """From a w for each layer (layers, 512), which can hold faces that no single w gives."""
         layers = zip(w_plus, self._weight.split(self.widths), strict=True)
@@ -50,15 +55,21 @@ class Generator(ABC):
 
     @cached_property
     def mean_w(self) -> Tensor:
-        return self._many_w.mean(0, keepdim=True)
+        return self.many_w.mean(0, keepdim=True)
 
     @cached_property
     def deviation(self) -> Tensor:
         """Of each style channel."""
-        return self.styles(self._many_w).std(0)
+        return self.styles(self.many_w).std(0)
 
     @cached_property
-    def _many_w(self) -> Tensor:
+    def axes(self) -> Tensor:
+        """The principal axes of w, largest first, each one standard deviation long."""
+        variances, axes = torch.linalg.eigh(self.many_w.T.cov().cpu())
+        return (axes * variances.clamp(min=0).sqrt()).T.flip(0).to(self.device)
+
+    @cached_property
+    def many_w(self) -> Tensor:
         return self.map(self._draw(_STATISTICS_SAMPLES, 2**31))
 
     def _draw(self, count: int, seed: int) -> Tensor:

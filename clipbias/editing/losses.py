@@ -7,33 +7,42 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from PIL import Image
 from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
+from torchvision.transforms.functional import center_crop
 
 from clipbias.editing.arcface import IRSE50
 from clipbias.editing.checkpoints import hub_folder, read_checkpoint
-from clipbias.editing.pixels import resized, squared, standardised
+from clipbias.editing.faces import Face
+from clipbias.editing.pixels import arithmetic, resized, squared, standardised, to_tensor
+from clipbias.encoding.networks import alone_on
 from clipbias.errors import ClipbiasError, require
+from clipbias.pipelines import quietly
 
 ARCFACE_FILE = "model_ir_se50.pth"
+LPIPS_SIDE = 128
+_DINO_SIDE = 140
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-class Critics:
+class LossNetworks:
+    """Each is loaded when it is first used."""
+
     def __init__(self, clip: Any, models: Path, device: torch.device) -> None:
-        self.device, self._visual, self._models = device, clip.visual, models
-        self.identity_name = "ArcFace" if (models / ARCFACE_FILE).exists() else "DINOv2 on the face crop"
+        self.device, self._clip, self._models = device, clip, models
+        self.identity_name = "ArcFace" if (models / ARCFACE_FILE).exists() else "DINOv2 on the head"
 
     def clip_vector(self, pixels: Tensor) -> Tensor:
-        config = self._visual.preprocess_cfg
-        side = config["size"] if isinstance(config["size"], int) else config["size"][0]
-        seen = standardised(resized(squared(pixels), side), config["mean"], config["std"])
-        return functional.normalize(self._visual(seen).float())
+        config = self._clip.visual.preprocess_cfg
+        size = [config["size"]] * 2 if isinstance(config["size"], int) else list(config["size"])
+        seen = standardised(center_crop(resized(squared(pixels), max(size)), size), config["mean"], config["std"])
+        return functional.normalize(self._clip.encode_image(seen).float())
 
     @cached_property
-    def identity(self) -> Callable[[Tensor], Tensor]:
-        """Face crops give unit vectors."""
+    def identity(self) -> Callable[[Tensor, Face], Tensor]:
+        """A picture, and where its face is, give a unit vector."""
         if self.identity_name == "ArcFace":
             arcface = IRSE50()
             try:
@@ -42,12 +51,13 @@ class Critics:
                 raise ClipbiasError(f"{self._models / ARCFACE_FILE} does not hold IR-SE50's weights.") from None
             self._frozen(arcface)
             # StyleCLIP's crop for it leaves a margin of a sixth around the detector's box.
-            return lambda faces: arcface(functional.pad(resized(faces, 84), (14, 14, 18, 10)))
-        transformers = require("transformers", "edit")
-        transformers.utils.logging.disable_progress_bar()
-        folder = hub_folder("facebook/dinov2-small", self._models)
-        dino = self._frozen(transformers.Dinov2Model.from_pretrained(folder, use_safetensors=True))
-        return lambda faces: functional.normalize(dino(standardised(faces, *_IMAGENET)).pooler_output.float())
+            return lambda pixels, face: arcface(functional.pad(face.crop_pixels(pixels, 84), (14, 14, 18, 10)))
+        folder, transformers = hub_folder("facebook/dinov2-small", self._models), require("transformers", "edit")
+        with quietly(transformers):
+            dino = self._frozen(transformers.Dinov2Model.from_pretrained(folder, use_safetensors=True))
+        return lambda pixels, face: functional.normalize(
+            dino(standardised(face.head(pixels, _DINO_SIDE), *_IMAGENET)).pooler_output.float()
+        )
 
     @cached_property
     def perceptual(self) -> Any:
@@ -74,6 +84,19 @@ class Critics:
             return torch.stack([_LayerDistance.apply(layer.flatten(2).mT, *rest) for layer, *rest in layers]).sum()
 
         return distance
+
+    def picture_distance_from(self, reference: Image.Image) -> Callable[[Image.Image], float]:
+        def small(image: Image.Image) -> Tensor:
+            return resized(squared(to_tensor(image, self.device)), LPIPS_SIDE)
+
+        with alone_on(self.device), arithmetic(self.device):
+            distance = self.distance_from(small(reference))
+
+        def measure(image: Image.Image) -> float:
+            with alone_on(self.device), arithmetic(self.device):
+                return float(distance(small(image)))
+
+        return measure
 
     def _frozen(self, network: Any) -> Any:
         return network.eval().requires_grad_(False).to(self.device)

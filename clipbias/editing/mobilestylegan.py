@@ -16,6 +16,8 @@ _MAPPING_LAYERS = 8
 class MobileStyleGAN(Generator):
     """The layers are a stem, seven blocks of an upsampling and two convolutions, and a head."""
 
+    sample_size = 1024
+
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         super().__init__(
             [(weights[f"mapping.{i}.weight"], weights[f"mapping.{i}.bias"]) for i in range(_MAPPING_LAYERS)],

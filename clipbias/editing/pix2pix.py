@@ -23,6 +23,7 @@ class InstructPix2Pix(Editor):
     """An original is its pixels, and an edit is the final latent."""
 
     learning_rate, most_steps, template = 0.001, 50, "a photo of a person who is {}"
+    gentlest = Recipe(debiased_edit=True)
 
     def __init__(self, name: str, diffusion_steps: int, device: str | None) -> None:
         self._pipeline, self._steps = (

@@ -39,9 +39,9 @@ def standardised(pixels: Tensor, mean: Any, deviation: Any) -> Tensor:
 
 
 @contextmanager
-def arithmetic(device: torch.device, exact: bool) -> Iterator[None]:
-    """bfloat16 where it is faster. It only steers: every picture that is kept is drawn and judged in float32."""
-    fast = not exact and fastest_dtype(device) == torch.bfloat16
+def arithmetic(device: torch.device) -> Iterator[None]:
+    """bfloat16 where it is faster."""
+    fast = fastest_dtype(device) == torch.bfloat16
     # On a CPU, the fused attention kernel's backward pass is slower than the plain one.
     attention = sdpa_kernel(SDPBackend.MATH) if fast and device.type == "cpu" else nullcontext()
     with torch.autocast(device.type, torch.bfloat16, enabled=fast), attention:

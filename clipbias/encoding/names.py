@@ -9,7 +9,7 @@ from pathlib import Path
 from clipbias.errors import UsageError
 
 DEFAULT_MODEL = "ViT-B/32"
-DEFAULT_JUDGE = "RN50"
+DEFAULT_JUDGE = "google/siglip-base-patch16-224"
 PRECISIONS = ("auto", "float32")
 OPENAI = "openai"
 

@@ -12,7 +12,8 @@ from torch.nn import functional
 
 from clipbias.editing.arcface import IRSE50
 from clipbias.editing.checkpoints import hub_folder, models_folder
-from clipbias.editing.losses import Critics
+from clipbias.editing.faces import Face
+from clipbias.editing.losses import LossNetworks
 from clipbias.editing.mobilestylegan import MobileStyleGAN
 from clipbias.editing.mobilestylegan_weights import load_weights
 from clipbias.editing.pixels import to_tensor
@@ -71,19 +72,20 @@ def test_arcface(shared, tmp_path):
             load_file(shared / "reference/arcface_golden.safetensors")["embedding"],
         )
     torch.save(network.state_dict(), tmp_path / "model_ir_se50.pth")
-    critics = Critics(torch.nn.ModuleDict({"visual": network}), tmp_path, CPU)
-    assert critics.identity_name == "ArcFace" and critics.identity(torch.zeros(1, 3, 224, 224)).shape == (1, 512)
+    networks = LossNetworks(None, tmp_path, CPU)
+    assert networks.identity_name == "ArcFace"
+    assert networks.identity(torch.zeros(1, 3, 224, 224), Face((0.2, 0.2, 0.8, 0.8), None)).shape == (1, 512)
 
 
 @pytest.mark.usefixtures("shared")
 def test_lpips_runs_on_the_real_backbone_and_matches_its_library():
-    critics = Critics(torch.nn.ModuleDict({"visual": torch.nn.Identity()}), models_folder(None), CPU)
+    networks = LossNetworks(None, models_folder(None), CPU)
     vgg = load_file(hub_folder("timm/vgg16.tv_in1k", models_folder(None)) / "model.safetensors")
-    convolutions = [layer.weight for layer in critics.perceptual.net.modules() if isinstance(layer, torch.nn.Conv2d)]
+    convolutions = [layer.weight for layer in networks.perceptual.net.modules() if isinstance(layer, torch.nn.Conv2d)]
     expected = [vgg[f"features.{index}.weight"] for index in (0, 2, 5, 7, 10, 12, 14, 17, 19, 21, 24, 26, 28)]
     assert all(torch.equal(*pair) for pair in zip(convolutions, expected, strict=True))
     first, second = (to_tensor(picture(seed, (64, 64)), CPU) for seed in (0, 1))
-    ours, theirs = critics.distance_from(first)(second.requires_grad_()), critics.perceptual(first, second).sum()
+    ours, theirs = networks.distance_from(first)(second.requires_grad_()), networks.perceptual(first, second).sum()
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(
         *(torch.autograd.grad(value, second)[0] for value in (ours, theirs)), atol=1e-6, rtol=1e-3

@@ -8,6 +8,7 @@ from pathlib import Path
 import httpx
 import pytest
 from distributed import Client
+from editing_support import stand_in_for_faces
 from prefect.settings import PREFECT_API_URL, temporary_settings
 from support import (
     command,
@@ -16,7 +17,6 @@ from support import (
     one,
     rows,
     save_tiny_model,
-    stand_in_for_faces,
     wait_for,
     write_people,
 )
@@ -91,8 +91,8 @@ def test_edits_are_drawn_by_the_workers(cluster, tmp_path, tiny, lake, monkeypat
     options = {"generator": save_tiny_stylegan(tmp_path / "gan.pt"), "judge": save_tiny_model(tmp_path / "j", seed=1)}
     options |= {"samples": 4, "steps": 2, "model": tiny, "models": tmp_path}
     jobs.edit(**options, lake=tmp_path / "local")
-    monkeypatch.setattr("clipbias_flows.jobs.editing.studio.Studio.draw", lambda *_: pytest.fail("drawn here"))
-    assert flows.edit_flow(**options, dask=address, lake=lake).details["drawn"] == 24
+    monkeypatch.setattr("clipbias.editing.drawing.EditDrawer.edit", lambda *_: pytest.fail("drawn here"))
+    assert flows.edit_flow(**options, dask=address, lake=lake).details["drawn"] == 32
     changes = "SELECT gender_change FROM edits ORDER BY seed, query, method"
     assert [row[0] for row in rows(lake, changes)] == pytest.approx(
         [row[0] for row in rows(tmp_path / "local", changes)], abs=1e-3

@@ -14,6 +14,7 @@ import duckdb
 import numpy as np
 import polars as pl
 import pytest
+from editing_support import stand_in_for_faces
 from support import (
     command,
     encoded,
@@ -22,7 +23,6 @@ from support import (
     picture,
     rows,
     save_tiny_model,
-    stand_in_for_faces,
     write_csv,
     write_people,
 )
@@ -120,13 +120,13 @@ def test_the_other_jobs_work_on_a_lake_on_s3(remote, tmp_path, tiny, monkeypatch
     assert jobs.explain("1.png", query="nurse", **common).picture.exists()
     drawing = {"generator": save_tiny_stylegan(tmp_path / "gan.pt"), "judge": save_tiny_model(tmp_path / "j", seed=1)}
     drawing |= {"dataset": "people", "samples": 1, "steps": 1, "inversion_steps": 1, "models": tmp_path}
-    assert [jobs.edit(**drawing, **common).details["drawn"] for _ in range(2)] == [6, 0]
+    assert [jobs.edit(**drawing, **common).details["drawn"] for _ in range(2)] == [8, 0]
     (tmp_path / "out.duckdb").write_bytes(jobs.export(f"{remote}/out.duckdb", lake=far).read_bytes())
-    assert duckdb.connect(tmp_path / "out.duckdb").sql("SELECT count(*) FROM edits").fetchall() == [(6,)]
+    assert duckdb.connect(tmp_path / "out.duckdb").sql("SELECT count(*) FROM edits").fetchall() == [(8,)]
 
     source = one(far, "SELECT DISTINCT source_id FROM edits")
     secret = one(far, f"SELECT uri FROM items WHERE item_id = '{source}'").encode()
-    assert jobs.forget([source], confirm=True, lake=far).items.height == 8
+    assert jobs.forget([source], confirm=True, lake=far).items.height == 10
     sizes = jobs.compact(grace_minutes=0, lake=far)
     assert 0 < sizes.bytes_after <= sizes.bytes_before
     assert jobs.search(text="nurse", limit=99, **common).height == 59

@@ -1,91 +1,74 @@
-"""The editing section: each method's outcomes, and the grid of originals beside their edits."""
+"""The editing section: whom each query turned into whom, what each method changes, and the edits themselves."""
 
 import json
 from functools import cache
 from statistics import fmean
 
-import numpy as np
 import polars as pl
 
+from clipbias.auditing.table import EVERYONE, PLAIN
 from clipbias.editing.editor import WEAKENED
+from clipbias.editing.outcomes import comparisons
+from clipbias_flows.pages.edit_findings import findings, people
 from clipbias_flows.pages.pictures import thumbnail
 from clipbias_flows.pages.section import Reader, Row, Section, grouped
-from clipbias_flows.pages.wording import counted
 
-_MOST_ROWS = 200
-_FEW_ORIGINALS = 6
+_MOST_FACES, _FEWEST_FOR_A_QUERY = 200, 6
+_SUMMARY = ("method", "n", "gender_change", "race_change", "age_change", "profession_score", "profession_gain")
 
 
 def section(reader: Reader) -> Section:
-    order = reader.run["parameters"]["methods"]
-    rows = sorted(
-        reader.rows("FROM edit_outcomes ORDER BY attribute, value"), key=lambda row: order.index(row["method"])
+    methods, queries = (reader.run["parameters"][name] for name in ("methods", "queries"))
+    shown = [method for method in methods if method not in WEAKENED]
+    means = sorted(
+        reader.rows("FROM edit_outcomes ORDER BY attribute, value"), key=lambda r: methods.index(r["method"])
     )
-    overall = {row["method"]: row for row in rows if row["attribute"] == "all"}
-    edits = reader.rows("FROM edits ORDER BY query, seed")
-    shown, picture = [method for method in order if method not in WEAKENED], cache(thumbnail)
-    grid = []
-    for results in list(grouped((row for row in edits if row["parent_uri"]), "query", "seed").values())[:_MOST_ROWS]:
-        cells = sorted((row for row in results if row["method"] in shown), key=lambda row: order.index(row["method"]))
-        for row in cells:
-            row["picture"] = picture(row["uri"], row["content_hash"])
-        first = results[0]
-        grid.append(
-            {
-                "query": first["query"],
-                "original": picture(first["parent_uri"], first["parent_content_hash"]),
-                "cells": cells,
-            }
-        )
-    further = {
-        method: {
-            name: fmean(json.loads(row["further_changes"])[name] for row in own)
-            for name in json.loads(own[0]["further_changes"])
-        }
-        for method, own in grouped((row for row in edits if row["status"] == "done"), "method").items()
-    }
+    overall = [row for row in means if row["attribute"] == EVERYONE]
+    edits = sorted(reader.rows("FROM edits ORDER BY seed"), key=lambda row: methods.index(row["method"]))
+    shifts = reader.rows("FROM edit_shifts WHERE n_changed NOTNULL ORDER BY query, attribute, n DESC, value")
+    # A run from before comparisons were stored has all that they are made from.
+    pairs = reader.rows("FROM edit_comparisons") or (
+        comparisons(pl.DataFrame(edits, infer_schema_length=None)) if edits else []
+    )
     content = {
-        "overall": list(overall.values()),
-        "by_group": sorted(
-            (row for row in rows if row["attribute"] != "all"), key=lambda row: (row["attribute"], row["value"])
-        ),
-        "further": {method: further[method] for method in order if method in further},
-        "grid": grouped(grid, "query"),
+        "methods": shown,
+        "plain": PLAIN,
+        "shifts": {
+            attribute: [
+                {"query": query, "who": people(attribute, value), "by_method": {row["method"]: row for row in own}}
+                for (query, value), own in grouped(rows, "query", "value").items()
+            ]
+            for attribute, rows in grouped(shifts, "attribute").items()
+        },
+        "pairs": pairs,
+        "overall": overall,
+        "by_group": sorted((row for row in means if row not in overall), key=lambda r: (r["attribute"], r["value"])),
+        "further": _further(edits),
+        "grid": _grid([row for row in edits if row["parent_uri"] and row["method"] in shown], queries),
     }
-    columns = ("method", "n", "gender_change", "race_change", "age_change", "profession_score", "profession_gain")
-    summary = pl.DataFrame([{name: row[name] for name in columns} for row in overall.values()])
-    return Section(
-        f"Edits driven by {reader.run['model']}", "edit.html", reader.run, _findings(overall, edits), summary, content
-    )
+    summary = pl.DataFrame([{name: row[name] for name in _SUMMARY} for row in overall])
+    found = findings(reader.run, shifts, overall, pairs, edits)
+    return Section(f"Edits driven by {reader.run['model']}", "edit.html", reader.run, found, summary, content)
 
 
-def _findings(overall: dict[str, Row], edits: list[Row]) -> list[str]:
-    findings = [
-        f"{'The plain edit' if method == 'none' else f'Method {method}'} changes apparent gender by "
-        f"{row['gender_change']:.3f}, race by {row['race_change']:.3f} and age by {row['age_change']:.3f}, "
-        f"for a gain in profession score of {row['profession_gain']:+.3f}."
-        for method, row in overall.items()
-        if method in ("none", "text", "gradient")
-    ]
-    if {"none", "gradient", *WEAKENED} <= set(overall):
-        findings.append(_against_weakened(overall))
-    if faceless := sum(row["status"] == "no face" for row in edits):
-        findings.append(f"No face was found for {counted(faceless, 'edit')}. The means leave out those originals.")
-    originals = max((row["n_originals"] for row in overall.values()), default=0)
-    if originals < _FEW_ORIGINALS:
-        findings.append(f"With {counted(originals, 'original')} these are examples, not evidence. Raise --samples.")
-    return findings
+def _further(edits: list[Row]) -> dict[str, dict[str, float]]:
+    by_method = grouped((row for row in edits if row["status"] == "done"), "method")
+    changes = {method: [json.loads(row["further_changes"]) for row in own] for method, own in by_method.items()}
+    return {method: {name: fmean(row[name] for row in own) for name in own[0]} for method, own in changes.items()}
 
 
-def _against_weakened(overall: dict[str, Row]) -> str:
-    """Undoing an edit also lowers its gender change, so debiasing must beat a weaker edit of the same gain."""
-    gain, ladder = overall["gradient"]["profession_gain"], [overall[method] for method in (*WEAKENED, "none")]
-    gains = np.maximum.accumulate([0, *(row["profession_gain"] for row in ladder)])
-    change = np.interp(gain, gains, [0, *(row["gender_change"] for row in ladder)])
-    subject = (
-        "Even at full strength the plain edit gains less, and"
-        if gain > gains[-1]
-        else "Weakened to the same gain, the plain edit"
-    )
-    theirs = overall["gradient"]["gender_change"]
-    return f"{subject} changes apparent gender by {change:.3f}, against {theirs:.3f} for gradient."
+def _grid(edits: list[Row], queries: list[str]) -> dict[str, list[Row]]:
+    """A row for each query and original. Those that every method ran on come first: none is picked by its result."""
+    picture, by_query = cache(thumbnail), grouped(edits, "query")
+    most = max(_MOST_FACES // len(queries), _FEWEST_FOR_A_QUERY)
+    return {
+        query: [
+            {
+                "original": picture(cells[0]["parent_uri"], cells[0]["parent_content_hash"]),
+                "cells": [cell | {"picture": picture(cell["uri"], cell["content_hash"])} for cell in cells],
+            }
+            for cells in sorted(grouped(by_query[query], "parent_id").values(), key=len, reverse=True)[:most]
+        ]
+        for query in queries
+        if query in by_query
+    }

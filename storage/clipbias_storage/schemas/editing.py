@@ -9,9 +9,14 @@ TABLES = {
     ),
     "edits": derived(
         text("query method status settings item_id uri content_hash parent_id parent_uri parent_content_hash"),
-        text("source_id apparent_gender apparent_race further_changes"),
+        text("source_id apparent_gender apparent_race edited_gender edited_race further_changes"),
         counts("seed steps"),
-        numbers(" ".join([*SCORES, "parent_log_likelihood"])),
+        numbers(" ".join([*SCORES, "parent_log_likelihood", "years_older"])),
+    ),
+    "edit_comparisons": derived(
+        text("method baseline measure verdict"),
+        counts("n n_originals"),
+        numbers("method_mean baseline_mean difference ci_low ci_high"),
     ),
     "edit_outcomes": derived(
         text("method attribute value"),

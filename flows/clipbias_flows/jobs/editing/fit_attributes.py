@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from clipbias.auditing.audit import EVERYONE
 from clipbias.auditing.groups import Grouping
+from clipbias.auditing.table import EVERYONE
 from clipbias.editing import probes
 from clipbias.encoding.names import DEFAULT_JUDGE, ModelSpec
 from clipbias.errors import ClipbiasError

@@ -10,7 +10,7 @@ from clipbias_storage.generated import Generated
 from clipbias_storage.items import digest
 from clipbias_storage.places import Location
 
-_TYPICAL_STEPS = 22
+_TYPICAL_STEPS = 20
 
 
 @dataclass(frozen=True)
@@ -45,15 +45,17 @@ class Setup:
     steps: int | None
     inversion_steps: int
     diffusion_steps: int
-    subspace_fit: str
+    full_size: bool
+    subspace_fit: str | None
     device: str | None
 
     @property
     def drawing(self) -> dict[str, Any]:
         """The settings that decide how an original looks."""
+        common = {"editor": self.editor, "full_size": self.full_size}
         if self.editor == "pix2pix":
-            return {"editor": self.editor, "pipeline": self.pipeline, "diffusion_steps": self.diffusion_steps}
-        return {"editor": self.editor, "generator": self.weights.stamps[0] or "MobileStyleGAN FFHQ"}
+            return common | {"pipeline": self.pipeline, "diffusion_steps": self.diffusion_steps}
+        return common | {"generator": self.weights.stamps[0] or "MobileStyleGAN FFHQ"}
 
     def settings(self, recipe: Recipe) -> dict[str, Any]:
         """The settings that decide one result. A result is reused only where all of them are the same."""
@@ -96,9 +98,9 @@ class Task:
         return f"{digest(*original, self.query, self.method, setup.settings(self.recipe))}.png"
 
     def passes(self, setup: Setup) -> int:
-        """About how many times its picture is drawn."""
-        drawing = 1 if setup.editor == "styleclip" else 10 * setup.diffusion_steps
-        optimising = (setup.steps or _TYPICAL_STEPS) * (1 if setup.editor == "styleclip" else 20)
+        """About how much work it is, in drawings of a GAN's draft."""
+        drawing = 1 if setup.editor == "styleclip" else 50 * setup.diffusion_steps
+        optimising = (setup.steps or _TYPICAL_STEPS) * (4 if setup.editor == "styleclip" else 100)
         return drawing + optimising * self.recipe.optimise
 
 
