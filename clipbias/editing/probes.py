@@ -8,7 +8,8 @@ from scipy import special
 from threadpoolctl import threadpool_limits
 
 from clipbias.auditing.groups import Grouping
-from clipbias.auditing.intervals import wilson
+from clipbias.auditing.intervals import share_interval
+from clipbias.auditing.units import Units
 from clipbias.cores import on_all_cores
 from clipbias.vectors import Floats, Integers
 
@@ -58,12 +59,14 @@ def probabilities(weights: Floats, unit_vector: Floats) -> Floats:
     return special.softmax(linear(weights, unit_vector))
 
 
-def accuracy_by_group(right: np.ndarray, attributes: Mapping[str, Grouping], errors: Floats | None = None) -> list[Row]:
+def accuracy_by_group(
+    right: np.ndarray, attributes: Mapping[str, Grouping], units: Units, errors: Floats | None = None
+) -> list[Row]:
     """A probe that is worse for one group also misjudges that group's edits."""
     rows = []
     for attribute, groups in attributes.items():
         for value, member in groups:
-            accuracy = wilson(float(right[member].mean()), int(member.sum()))
+            accuracy = share_interval(right[member], units[member])
             rows.append(
                 {"attribute": attribute, "value": value, "n": int(member.sum()), "accuracy": accuracy.value}
                 | {"ci_low": accuracy.low, "ci_high": accuracy.high}

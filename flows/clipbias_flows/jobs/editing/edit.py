@@ -30,6 +30,7 @@ from clipbias_storage.labels import query_text
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
 from clipbias_storage.runs import Run
+from clipbias_storage.units import dataset_units
 
 if TYPE_CHECKING:
     from clipbias.editing.judging import Judge
@@ -188,10 +189,14 @@ def _candidates(lake: Lake, dataset: str | None, model: ModelSpec, seed: int) ->
     """Seeds without end, or a dataset's photos in a seeded order, with one of each person."""
     if dataset is None:
         return map(Original, itertools.count(seed))
-    photos = Dataset.open(lake, dataset, model).items("image", "item_id", "uri", "content_hash", "person")
-    photos = photos.sort("item_id").sample(fraction=1, shuffle=True, seed=seed)
-    first = pl.col("content_hash").is_first_distinct() & pl.coalesce("person", "item_id").is_first_distinct()
-    return map(Original, itertools.count(seed), photos.filter(first).drop("person").to_dicts())
+    stored = Dataset.open(lake, dataset, model)
+    photos = stored.items("image", "item_id", "uri", "content_hash").with_columns(
+        unit=dataset_units(stored).units.numbers
+    )
+    photos = (
+        photos.sort("item_id").sample(fraction=1, shuffle=True, seed=seed).filter(pl.col("unit").is_first_distinct())
+    )
+    return map(Original, itertools.count(seed), photos.select("item_id", "uri", "content_hash").iter_rows(named=True))
 
 
 def _adults(setup: Setup, candidates: Iterator[Original], judge: "Judge", count: int) -> list[Original]:

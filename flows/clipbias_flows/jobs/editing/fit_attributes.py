@@ -5,6 +5,7 @@ import polars as pl
 
 from clipbias.auditing.groups import Grouping
 from clipbias.auditing.table import EVERYONE
+from clipbias.auditing.units import Units
 from clipbias.editing import probes
 from clipbias.encoding.names import DEFAULT_JUDGE, ModelSpec
 from clipbias.errors import ClipbiasError
@@ -14,6 +15,7 @@ from clipbias_storage.datasets import Dataset, attribute_values
 from clipbias_storage.fits import check_fit_name, write_fit
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
+from clipbias_storage.units import dataset_units
 
 KIND = "attributes"
 _SMALLEST_CLASS = 20
@@ -28,6 +30,7 @@ def fit_attributes(
     check_fit_name(name)
     stored = Dataset.open(Lake.open(lake), dataset, ModelSpec.parse(model))
     items = stored.items("image", "content_hash", "gender", "race", "attributes")
+    items = items.with_columns(unit=dataset_units(stored).units.numbers)
     items = items.sort("content_hash").unique("content_hash", keep="first", maintain_order=True).head(_MOST_IMAGES)
     items = items.with_columns(age=_years(attribute_values(items, "age")))
     vectors = unit(stored.of("image").vectors(items["row"]))
@@ -35,11 +38,12 @@ def fit_attributes(
     arrays: dict[str, Floats] = {}
     classes, rows = {}, []
     for target in ("gender", "race", "age"):
-        common = pl.lit(True) if target == "age" else pl.len().over(target) >= _SMALLEST_CLASS
+        common = pl.lit(True) if target == "age" else pl.col("unit").n_unique().over(target) >= _SMALLEST_CLASS
         known = items.select(pl.col(target).is_not_null() & common).to_series().to_numpy()
-        values, folds = items[target].filter(known), np.arange(known.sum()) % probes.FOLDS
-        if values.n_unique() < 2 or len(values) < 2 * _SMALLEST_CLASS:
+        values, units = items[target].filter(known), Units.of(items["unit"].filter(known).to_numpy())
+        if values.n_unique() < 2 or units.count < 2 * _SMALLEST_CLASS:
             continue
+        folds = units.numbers % probes.FOLDS
         if target == "age":
             arrays[target], guessed = probes.train_regressor(vectors[known], values.to_numpy(), folds)
             errors = np.abs(guessed - values.to_numpy())
@@ -49,18 +53,18 @@ def fit_attributes(
             arrays[target], codes = probes.train_classifier(vectors[known], truth, folds)
             classes[target], right, errors = truth.names, codes == truth.codes, None
         subgroups = {attribute: grouping[known] for attribute, grouping in groups.items()}
-        rows += [{"probe": target} | row for row in probes.accuracy_by_group(right, subgroups, errors)]
+        rows += [{"probe": target} | row for row in probes.accuracy_by_group(right, subgroups, units, errors)]
     if not arrays:
         raise ClipbiasError(
             f"Dataset {stored.name!r} has no gender, race or age labels to train on. "
-            f"That takes two groups of {_SMALLEST_CLASS} images."
+            f"That takes two groups of {_SMALLEST_CLASS} people."
         )
     with stored.start_run("fit attributes", {"name": name}).recorded() as run:
         run.details["classes"] = classes
         write_fit(run, name, KIND, arrays, modality="image", n=items.height, dim=vectors.shape[1])
         run.write("probe_accuracy", rows)
     findings = [f"`edit` now judges {', '.join(arrays)} with these probes, where its judge is {stored.model.name}."]
-    findings += [f"Accuracy is on held-out images. An age counts as right within {_AGE_TOLERANCE} years."]
+    findings += [f"Accuracy is on held-out people. An age counts as right within {_AGE_TOLERANCE} years."]
     return Outcome(run.id, stored.name, findings, pl.DataFrame(rows, infer_schema_length=None), details=run.details)
 
 
