@@ -121,18 +121,6 @@ def write_scored_people(folder, model, lake, *, count=2400, handicap=0.0, seed=0
     return {"source": write_csv(folder / "manifest.csv", labels), "vectors": folder / "vectors.npy"}
 
 
-def stand_in_for_faces(patch=setattr):
-    """Random pictures hold no face and the real critics are large."""
-    import torch
-
-    from clipbias.editing.faces import Face, FaceFinder
-    from clipbias.editing.losses import Critics
-
-    patch(FaceFinder, "find", lambda self, image: Face((0.2, 0.2, 0.8, 0.8), None))
-    patch(Critics, "identity", lambda self, faces: torch.nn.functional.normalize(faces.mean(2).flatten(1)))
-    patch(Critics, "distance_from", lambda self, before: lambda after: (after - before).square().mean())
-
-
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
