@@ -20,6 +20,7 @@ def written(tmp_path):
     [
         "query,count\nnurse,1200\nmédecin,3\n",
         'Top searches, May\n\nSearch term,Searches\r\nNurse,"1,000"\r\n nurse ,200.0\r\nMÉDECIN,3\r\n,9\r\n',
+        "query,count\nnurse,1.2E+03\nmédecin,3\nTotal,1203\n",
         "count;query\n1.200;nurse\n3;médecin\n",
         "query\tcount\tkind\nnurse\t1 200\tx\nmédecin\t3\ty\n",
     ],

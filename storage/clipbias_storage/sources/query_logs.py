@@ -27,6 +27,8 @@ _COLUMNS = {
     "vector": "vector embedding emb",
 }
 _WHOLE_NUMBER = re.compile(r"(?P<digits>[1-9]\d{0,2}([,.' ])\d{3}(\2\d{3})*|\d{1,15})([.,]0{1,2})?")
+_IN_EXPONENT_FORM = re.compile(r"\d(\.\d+)?e\+?(0?\d|1[0-4])", re.IGNORECASE)
+_TOTALS = ("total", "totals", "grand total", "sum")
 _NO_ATTRIBUTE = ("none", "nothing", "-")
 
 
@@ -38,6 +40,8 @@ def read_query_log(path: Place) -> QueryLog:
             continue
         where = f"{path.name}, row {line}"
         count = _count(cells.get("count", "1"), where)
+        if query.rstrip(":") in _TOTALS and count == sum(log.counts.values()) > 1:
+            continue  # A spreadsheet's last row.
         log.counts[query] = log.counts.get(query, 0) + count
         if len(log.counts) > MAX_QUERIES:
             raise ClipbiasError(f"{path.name} has over {MAX_QUERIES:,} different queries. Keep the most searched.")
@@ -96,6 +100,8 @@ def _rows(path: Place) -> Iterator[tuple[int, dict[str, Any]]]:
 
 def _count(text: str, where: str) -> int:
     """A count is whole, so 1,234 and 1.234 can only be thousands."""
+    if _IN_EXPONENT_FORM.fullmatch(text) and float(text).is_integer():
+        return int(float(text))
     if not (match := _WHOLE_NUMBER.fullmatch(tidy(text).replace("\u2019", "'"))):
         raise ClipbiasError(f"{where}: the count {text[:30]!r} is not a whole number of searches, like 120.")
     return int(re.sub(r"\D", "", match["digits"]))
