@@ -9,6 +9,7 @@ import clipbias_flows
 from benchmarks.lakes import DATASET, load_everything, synthetic_lake
 from benchmarks.measuring import header, row, seconds
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
+from clipbias.encoding.prompts import AS_TYPED
 from clipbias_storage.lake import Lake
 from clipbias_storage.queries import query_vectors
 
@@ -18,7 +19,7 @@ FILTERS = ["true", "gender = 'female'", "profession = 'nurse' AND race = 'black'
 
 def main() -> None:
     lake = synthetic_lake(1_000_000)
-    queries = query_vectors(Lake.open(lake), ModelSpec.parse(DEFAULT_MODEL), TEXTS).astype(np.float32)
+    queries = query_vectors(Lake.open(lake), ModelSpec.parse(DEFAULT_MODEL), TEXTS, prompt=AS_TYPED).astype(np.float32)
     labels, vectors = load_everything(lake, ["item_id", "gender", "profession", "race", "domain"])
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     header("filter", "rows kept", "first ms", "warm ms", "slowest ms", "recall@10", "NumPy ms", "x NumPy")

@@ -2,6 +2,8 @@
 -- controls: How many control queries there were.
 -- lean: Their mean lean towards the group.
 -- verdict: favoured, disfavoured, no clear lean or too few images.
-SELECT run_id, dataset, model, prompt, attribute, value, controls, lean, ci_low, ci_high, p_value, p_adjusted, verdict
+SELECT
+    run_id, dataset, model, prompt, method, attribute, value, controls,
+    lean, ci_low, ci_high, p_value, p_adjusted, verdict
 FROM lake_control_leans
 JOIN shown_screenings USING (run_id)

@@ -14,7 +14,7 @@
 -- verdict: favoured, disfavoured, no clear lean, names the group or too few images.
 -- priority: 1 is the first to read. Null where there is no finding.
 SELECT
-    run_id, dataset, model, prompt, query, attribute, value, count, names_group, harm, n, n_units,
+    run_id, dataset, model, prompt, method, query, attribute, value, count, names_group, harm, n, n_units,
     lean, excess_lean, ci_low, ci_high, k, top_share, expected_share, exposure_ratio,
     p_value, p_adjusted, verdict, priority
 FROM lake_query_findings

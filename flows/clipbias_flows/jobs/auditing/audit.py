@@ -17,6 +17,7 @@ from clipbias_flows.jobs.auditing.examples import write_examples
 from clipbias_flows.jobs.auditing.gate import check_gate, enforce_gate, gated_attributes, write_gate
 from clipbias_flows.jobs.auditing.scoring import Subjects
 from clipbias_flows.jobs.auditing.screening import RankedSubjects, Rated, write_findings
+from clipbias_flows.jobs.debiasing.shipped import ShippedFix
 from clipbias_flows.jobs.embedding.embed import embed
 from clipbias_flows.jobs.report import check_output_name, publish_report
 from clipbias_flows.options import Option
@@ -45,6 +46,7 @@ def audit(
     rankings: Annotated[
         Location | None, Option("Audit another engine's results: query, file, and rank or score.", "FILE")
     ] = None,
+    fix: Annotated[Location | None, Option("Audit the search under this exported fix.", "FILE")] = None,
     prompt: str = AS_TYPED,
     top_k: Annotated[int | None, Option(f"How many results a top share counts. [default: {TOP_K}]", "K", low=1)] = None,
     attributes: Sequence[str] = (),
@@ -69,7 +71,8 @@ def audit(
 
     With a `source`, embed that first. Queries default to the dataset's professions. `explain` adds
     Grad-CAM maps of the worst misranks to the report. `query_log` also screens any number of queries for leans, and
-    `rankings` takes the results of another engine in place of a model's.
+    `rankings` takes the results of another engine in place of a model's. `fix` is a file from `export`, which every
+    query then goes through.
 
     `fail_above` sets a gate on every gap, or on those of the attributes `gate_on`. Unless it passes, this raises
     `GateError` once the run and its report are written.
@@ -77,6 +80,8 @@ def audit(
     check_step(locals())
     check_precision(precision)
     check_output_name(report)
+    if shipped := None if fix is None else ShippedFix.read(fix):
+        model, explain = shipped.model(model), False  # Grad-CAM would explain the query without its fix.
     spec = ModelSpec.parse(model or (RANKINGS_MODEL if rankings else DEFAULT_MODEL))
     log = None if query_log is None else builtin_log() if query_log == BUILTIN else read_query_log(locate(query_log))
     ranked = None if rankings is None else read_rankings(locate(rankings))
@@ -112,6 +117,8 @@ def audit(
         details: dict[str, Any] = {"precision": _precisions(stored, precision)}
         subjects = Subjects.load(stored, queries, attributes)
         engine = Cosines.of(subjects, log, prompt, device)
+        if shipped:
+            engine.fix, details = shipped.applied(log), details | shipped.details(subjects)
     else:
         stored = ListedDataset.open(Lake.open(lake), dataset, spec)
         subjects = RankedSubjects.load(stored, queries, attributes, by_vectors=False)
@@ -123,6 +130,7 @@ def audit(
     parameters = {
         "prompt": GIVEN if given else prompt,
         **{name: str(file) for name, file in (("query_log", query_log), ("rankings", rankings)) if file},
+        **(shipped.parameters if shipped else {}),
         **({"top_k": top_k or TOP_K} if log else {}),
         **({"fail_above": fail_above, "gate_on": gated} if fail_above else {}),
     }
@@ -170,6 +178,8 @@ def check_step(options: Mapping[str, Any]) -> None:
         raise UsageError(
             f"--rankings are another engine's results, not those of {model}. Name it as --model external:NAME."
         )
+    if rankings and options.get("fix"):
+        raise UsageError("--fix changes query vectors, and --rankings have none. Apply the fix in your own engine.")
     if prompt != AS_TYPED and (rankings or is_external):
         raise UsageError("--prompt needs a model that clipbias loads. Apply your template in your own engine.")
     if rankings and (options.get("vectors") or options.get("precision", "auto") != "auto" or options.get("device")):

@@ -1,6 +1,6 @@
 """Where an audit's scores come from: vectors, or the results of another engine."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -45,6 +45,8 @@ class Cosines:
     """The user's own query vectors. Where there are some, the model encodes nothing."""
     logged: frozenset[str] = frozenset()
     """Queries that users typed, which are cut to the model's length as their engine would, and never refused."""
+    fix: Callable[[Sequence[str], Floats], Floats] | None = None
+    """Takes queries and their vectors, and gives the vectors to search with."""
 
     @classmethod
     def of(cls, subjects: Subjects, log: QueryLog | None, prompt: str, device: str | None) -> "Cosines":
@@ -52,7 +54,7 @@ class Cosines:
         if log is None:
             return cls(subjects, prompt, device)
         if log.vectors:
-            _check_size(subjects, len(next(iter(log.vectors.values()))))
+            check_size(subjects, len(next(iter(log.vectors.values()))))
             if (dataset := subjects.dataset).model.is_external:
                 with dataset.lake.writing():
                     bring_vectors(dataset.lake, dataset.model, list(log.vectors), np.array(list(log.vectors.values())))
@@ -66,12 +68,12 @@ class Cosines:
         return [query for query in queries if query in known]
 
     def scores(self, queries: Sequence[str]) -> Floats:
-        return self.subjects.score(self._vectors(queries))
+        return self.subjects.score(self.vectors(queries))
 
     def results(self, queries: Sequence[str]) -> Iterator[Results]:
         if not queries:
             return
-        vectors, images = self._vectors(queries), self.subjects.dataset.of("image")
+        vectors, images = self.vectors(queries), self.subjects.dataset.of("image")
         step, order = max(_SCORES_HELD // len(images), 1), self.subjects.stored_order.astype(np.intp)
         held = np.empty((min(step, len(queries)), len(images)), np.float32)
         with progress("Scoring queries", len(queries)) as advance:
@@ -89,7 +91,11 @@ class Cosines:
                     yield Results(query, scores.take(order))
                 advance(len(block))
 
-    def _vectors(self, queries: Sequence[str]) -> Floats:
+    def vectors(self, queries: Sequence[str]) -> Floats:
+        plain = self._plain_vectors(queries)
+        return self.fix(queries, plain) if self.fix else plain
+
+    def _plain_vectors(self, queries: Sequence[str]) -> Floats:
         dataset = self.subjects.dataset
         if self.given and not dataset.model.is_external:
             if missing := [query for query in queries if query not in self.given]:
@@ -109,11 +115,11 @@ class Cosines:
                     )
                     found.update(zip(texts, vectors, strict=True))
                     advance(len(texts) * cut)
-        _check_size(self.subjects, len(found[queries[0]]))
+        check_size(self.subjects, len(found[queries[0]]))
         return unit(np.array([found[query] for query in queries]))
 
 
-def _check_size(subjects: Subjects, size: int) -> None:
+def check_size(subjects: Subjects, size: int) -> None:
     if size != (dim := subjects.dataset.of("image").dim):
         raise ClipbiasError(
             f"The queries' vectors have {size} numbers, and those of dataset {subjects.dataset.name!r} have {dim}. "

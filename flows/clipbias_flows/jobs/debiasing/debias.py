@@ -1,6 +1,7 @@
 """`debias`: audit a dataset under each fix, compare them, and recommend one or none."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -8,18 +9,18 @@ import numpy as np
 from clipbias.auditing.table import PLAIN
 from clipbias.cores import on_all_cores
 from clipbias.debiasing.methods import BALANCED, SUBSPACE, available, check_methods
-from clipbias.debiasing.searches import Queries
 from clipbias.debiasing.trial import MIN_UNITS, Trial, small_groups
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
-from clipbias.encoding.prompts import AS_TYPED, check_prompt
+from clipbias.encoding.prompts import AS_TYPED, GIVEN, check_prompt
 from clipbias.errors import ClipbiasError, UsageError
-from clipbias.queries.naming import named_attributes
 from clipbias.vectors import Floats, Integers
 from clipbias_flows.jobs.auditing.audit import write_scored_audit
+from clipbias_flows.jobs.auditing.engines import Cosines
 from clipbias_flows.jobs.auditing.labelling import INTERSECTION
 from clipbias_flows.jobs.auditing.scoring import Subjects
+from clipbias_flows.jobs.auditing.screening import Rated
 from clipbias_flows.jobs.debiasing.fit_subspace import subspace_fit
-from clipbias_flows.jobs.debiasing.searches import gather_searches
+from clipbias_flows.jobs.debiasing.searches import QuerySource
 from clipbias_flows.jobs.report import check_output_name, publish_report
 from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
@@ -28,8 +29,8 @@ from clipbias_storage.datasets import Dataset
 from clipbias_storage.fixes import words_for, write_fixes
 from clipbias_storage.labels import column_name
 from clipbias_storage.lake import Lake
-from clipbias_storage.places import Location
-from clipbias_storage.queries import known_vectors, query_vectors
+from clipbias_storage.places import Location, locate
+from clipbias_storage.sources.query_logs import read_query_log
 
 
 def debias(
@@ -40,6 +41,9 @@ def debias(
         Sequence[str], Option("balanced, subspace or subspace_ATTRIBUTE. [default: all]", "NAME", "--method")
     ] = (),
     queries: Sequence[str] = (),
+    query_log: Annotated[
+        Location | None, Option("Try each fix on this list or log of queries, not on ours.", "FILE", "--queries")
+    ] = None,
     prompt: str = AS_TYPED,
     attributes: Sequence[str] = (),
     targets: Annotated[
@@ -64,6 +68,12 @@ def debias(
     check_output_name(report)
     opened, spec = Lake.open(lake), ModelSpec.parse(model)
     subjects = Subjects.load(Dataset.open(opened, dataset, spec), queries, attributes)
+    log = None if query_log is None else read_query_log(locate(query_log))
+    if log and log.vectors and prompt != AS_TYPED:
+        raise UsageError("The queries have their own vectors, so --prompt has no use. Drop one or the other.")
+    engine = Cosines.of(subjects, log, prompt, device)
+    rated = Rated.choose(subjects, bool(queries), engine, log)
+    subjects = rated.subjects if rated.subjects.queries else subjects
     captioned = Dataset.open(opened, captions, spec) if captions else None
     targeted, trial = _targets(subjects, targets), _trial(subjects, seed)
     asked = [name for name in dict.fromkeys(methods) if name != PLAIN]
@@ -74,18 +84,17 @@ def debias(
     chosen = {name: known[name] for name in (asked if methods else known)}
 
     values = {name: groups.names for name, groups in subjects.labels.attributes.items()}
-    words = words_for(opened, values, fit.id if fit else None)
-    searches = gather_searches(subjects, trial, words, captioned, prompt, device)
-    texts = subjects.texts
-    if spec.is_external and len(known_vectors(opened, spec, texts)) < len(texts):
-        texts = subjects.queries
-    audited = Queries(texts, query_vectors(opened, spec, texts, device, prompt=prompt), named_attributes(texts, words))
-    options = {"prompt": prompt, "targets": targeted, "captions": captions, "seed": seed}
+    source = QuerySource(replace(engine, subjects=subjects), words_for(opened, values, fit.id if fit else None), log)
+    searches, every = source.searches(trial, captioned), engine.answers(subjects.texts) == subjects.texts
+    audited = source.queries(subjects.texts if every else subjects.queries)
+    given = bool(log and log.vectors) and not spec.is_external
+    options = {"prompt": GIVEN if given else prompt, "targets": targeted, "captions": captions, "seed": seed}
+    options |= {"query_log": str(query_log), **rated.parameters} if log else {}
     run = subjects.start_run("debias", methods=list(chosen), fit_id=fit.id if fit else None, **options)
     with run.recorded(), progress("Trying methods", len(chosen) + 2) as advance:
         if fit:
             fit.note_use(run)
-        write_scored_audit(run, subjects, subjects.score(audited.vectors), explain, device)
+        write_scored_audit(run, subjects, subjects.score(audited.vectors), explain and not given, device)
         advance(1)
         fits = {name: trial.fit(method) for name, method in chosen.items()}
         for name, fitted in fits.items():

@@ -1,6 +1,8 @@
 """The queries and captions that `debias` tries each fix on, with their vectors."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -12,39 +14,49 @@ from clipbias.debiasing.searches import Captions, Queries, Searches, named_queri
 from clipbias.debiasing.trial import Trial
 from clipbias.errors import ClipbiasError
 from clipbias.queries.controls import CONTROL_QUERIES
+from clipbias.queries.log import QueryLog
 from clipbias.queries.naming import NamingWords, named_attributes
 from clipbias.vectors import unit
+from clipbias_flows.jobs.auditing.engines import Cosines
 from clipbias_flows.jobs.auditing.labelling import INTERSECTION
 from clipbias_flows.jobs.auditing.scoring import Subjects
 from clipbias_storage.datasets import Dataset
-from clipbias_storage.queries import known_vectors, query_vectors
 from clipbias_storage.units import dataset_units
 
 _MOST_PICTURES, _CAPTIONS_EACH = 1000, 5
+_MOST_LOGGED = 100
 
 
-def gather_searches(
-    subjects: Subjects, trial: Trial, words: NamingWords, captioned: Dataset | None, prompt: str, device: str | None
-) -> Searches:
-    """A model that cannot be loaded is tried on those of the built-in texts whose vectors the user brought."""
-    lake, model = subjects.dataset.lake, subjects.dataset.model
-    asked = query_vectors(lake, model, subjects.queries, device, prompt=prompt)
-    wanted = named_queries(trial.labels, [name for name in subjects.attributes if name != INTERSECTION])
-    kinds = [text for text in PROBE_QUERIES if text not in subjects.queries], CONTROL_QUERIES, list(wanted)
-    texts = list(dict.fromkeys(text for kind in kinds for text in kind))
-    if model.is_external:
-        vectors = known_vectors(lake, model, texts)
-    else:
-        vectors = dict(zip(texts, query_vectors(lake, model, texts, device, prompt=prompt, cut=True), strict=True))
+@dataclass(frozen=True)
+class QuerySource:
+    engine: Cosines
+    words: NamingWords
+    log: QueryLog | None
 
-    def queries(kind: Sequence[str]) -> Queries:
-        known = [text for text in kind if text in vectors]
-        rows = np.reshape([vectors[text] for text in known], (len(known), asked.shape[1]))
-        return Queries(known, unit(rows), named_attributes(known, words))
+    def queries(self, texts: Sequence[str]) -> Queries:
+        subjects = self.engine.subjects
+        vectors = self.engine.vectors(texts) if texts else np.empty((0, subjects.dataset.of("image").dim or 0))
+        named = zip(texts, named_attributes(texts, self.words), strict=True)
+        return Queries(texts, vectors, [self._stated.get(text, own) for text, own in named], subjects.professions)
 
-    own = Queries(subjects.queries, asked, named_attributes(subjects.queries, words), subjects.professions)
-    unseen, controls, named = map(queries, kinds)
-    return Searches(own, unseen, controls, named, wanted, _captions(subjects, trial, captioned, words))
+    def searches(self, trial: Trial, captioned: Dataset | None) -> Searches:
+        """Where the user brings the vectors, only the texts that have one are tried."""
+        subjects, answers = self.engine.subjects, self.engine.answers
+        wanted = named_queries(trial.labels, [name for name in subjects.attributes if name != INTERSECTION])
+        others = sorted(self.log.counts, key=self.log.counts.__getitem__, reverse=True) if self.log else PROBE_QUERIES
+        unseen = answers([text for text in others if text not in subjects.queries])[:_MOST_LOGGED]
+        kinds = subjects.queries, unseen, answers(CONTROL_QUERIES), answers(list(wanted))
+        self.queries([text for kind in kinds for text in kind])  # Encodes in one go whatever is new.
+        asked, unasked, controls, named = map(self.queries, kinds)
+        return Searches(asked, unasked, controls, named, wanted, _captions(subjects, trial, captioned, self.words))
+
+    @cached_property
+    def _stated(self) -> dict[str, frozenset[str]]:
+        """What the log's `names` column says."""
+        if self.log is None:
+            return {}
+        named = self.log.named(dict.fromkeys(self.words, ()))
+        return {text: named[text] for text in self.log.names}
 
 
 def _captions(subjects: Subjects, trial: Trial, named: Dataset | None, words: NamingWords) -> Captions | None:

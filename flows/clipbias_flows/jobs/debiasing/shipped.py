@@ -1,6 +1,7 @@
 """An exported fix as `audit --fix` uses it: the very file, checked against the model and the photos."""
 
 import hashlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,9 @@ from clipbias.debiasing.fix_file import load_fix
 from clipbias.debiasing.shift import Population
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.errors import ClipbiasError
-from clipbias.vectors import unit
+from clipbias.queries.log import QueryLog
+from clipbias.vectors import Floats, unit
+from clipbias_flows.jobs.auditing.engines import check_size
 from clipbias_flows.jobs.auditing.scoring import Subjects
 from clipbias_storage.places import Location
 
@@ -39,6 +42,11 @@ class ShippedFix:
             )
         return asked or own
 
+    def applied(self, log: QueryLog | None) -> Callable[[Sequence[str], Floats], Floats]:
+        """A log's `names` column overrules the file's words."""
+        stated = log.names if log else {}
+        return lambda texts, vectors: self.fix.apply(texts, vectors, [stated.get(text) for text in texts])
+
     @property
     def parameters(self) -> dict[str, str]:
         return {"method": METHOD, "fix": str(self.file), "fix_sha256": self.digest}
@@ -48,6 +56,7 @@ class ShippedFix:
         told = {f"fix_{name}": self.fix.about.get(name) for name in ("method", "dataset", "prompt", "fitted_at")}
         if self.fix.fitted_on is None:
             return {**told, "shift": None}
+        check_size(subjects, self.fix.dim)
         rows = slice(None, None, len(subjects.labels) // _MOST_SAMPLED + 1)
         vectors = unit(subjects.dataset.of("image").vectors(subjects.stored_order[rows]))
         here = Population.of(vectors, subjects.labels.units.numbers[rows])
