@@ -22,7 +22,7 @@ def query_vectors(
     queries: Sequence[str],
     device: str | None = None,
     *,
-    prompt: str = IMAGENET,
+    prompt: str = AS_TYPED,
     cut: bool = False,
 ) -> Floats:
     """Unit vectors (queries, d). They are always made in float32, so no figure depends on the cache.
