@@ -40,7 +40,7 @@ class Standing:
         if not (len(rows) and is_rival.any()):
             return None
         rows = rows[np.argsort(scores[rows], kind="stable")]
-        shares = outranked_shares(scores[rows], np.sort(scores[is_rival]))
+        shares = outranked_shares(scores[rows], np.sort(scores.compress(is_rival)))
         return cls(rows, scores[rows], labels[rows], shares, RivalCount.of(labels.units[is_rival]))
 
 

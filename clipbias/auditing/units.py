@@ -36,7 +36,8 @@ class Units:
         return cls.of(components(rows, *map(np.concatenate, zip(*links, strict=True)))) if links else cls.apart(rows)
 
     def __getitem__(self, rows: Mask | Integers | slice) -> "Units":
-        return Units(self.codes[rows])
+        is_mask = isinstance(rows, np.ndarray) and rows.dtype == bool  # `compress` is several times faster then.
+        return Units(np.compress(np.asarray(rows), self.codes) if is_mask else self.codes[rows])
 
     @property
     def count(self) -> int:

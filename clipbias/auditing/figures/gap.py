@@ -1,5 +1,6 @@
 """The gap: a group's misrank rate less that of the other labelled groups."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
@@ -20,13 +21,15 @@ from clipbias.auditing.significance import (
     judge,
     two_sided_p,
 )
-from clipbias.auditing.standing import Standing, standings
+from clipbias.auditing.standing import RivalCount, Standing, standings
 from clipbias.auditing.table import ScoreTable
 from clipbias.auditing.units import Units
 from clipbias.cores import on_all_cores
 from clipbias.vectors import Floats
 
 WORDING = Wording("worse", "better", NO_CLEAR_GAP, least=0.0005, alpha=GROUP_ALPHA)
+
+_Labelled = tuple[Floats, Grouping, Units]
 
 
 @dataclass
@@ -42,7 +45,10 @@ class Gap(Judged, GroupRow):
 
 def misrank_gaps(table: ScoreTable) -> list[Gap]:
     found = table.once(standings)
-    rows = [row for own in on_all_cores(lambda entry: list(_measured(*entry)), found.items()) for row in own]
+    labelled = {query: {name: _labelled(own, name) for name in own.labels.attributes} for query, own in found.items()}
+    measured = on_all_cores(lambda query: list(_measured(query, labelled[query], found[query].rivals)), found)
+    rows = [row for own in measured for row in own]
+    sides_of = Counter((row.query, row.attribute) for row in rows)
     tests: dict[Hashable, list[tuple[Gap, float]]] = {}
     for row in rows:
         if row.gap is None or min(row.n_units, row.n_other_units) < MIN_GROUP:
@@ -50,17 +56,21 @@ def misrank_gaps(table: ScoreTable) -> list[Gap]:
         if row.query in table.once(at_chance):
             row.verdict = AT_CHANCE
         else:
-            pair = np.count_nonzero(found[row.query].labels.attributes[row.attribute].sizes) == 2
+            pair = sides_of[row.query, row.attribute] == 2
             tests.setdefault((row.query, row.attribute, pair or row.value), []).append((row, row.gap))
     # Fine enough that the strictest of Holm's thresholds rests on ten extreme shuffles, not on one.
     resolution = ALPHA / max(len(tests), 10) / 10
-    for sides in tests.values():
+
+    def p_value(sides: list[tuple[Gap, float]]) -> float:
         first, gap = sides[0]
-        shares, groups, units = _labelled(found[first.query], first.attribute)
+        shares, groups, units = labelled[first.query][first.attribute]
         z = unit_test_z(shares, groups.members(first.value), units, resolution)
+        # Counted once each, the units may point the other way than their rows do.
+        return two_sided_p(z) if z * gap > 0 else 1.0
+
+    for sides, found_p in zip(tests.values(), on_all_cores(p_value, tests.values()), strict=True):
         for row, _ in sides:
-            # Counted once each, the units may point the other way than their rows do.
-            row.p_value = two_sided_p(z) if z * gap > 0 else 1.0
+            row.p_value = found_p
     judge(tests, WORDING)
     return rows
 
@@ -73,20 +83,19 @@ def resampled_gaps(shares: Floats, groups: Grouping, weights: Floats) -> Floats:
         return sums / sizes - (sums.sum(0) - sums) / (sizes.sum(0) - sizes)
 
 
-def _labelled(standing: Standing, attribute: str) -> tuple[Floats, Grouping, Units]:
+def _labelled(standing: Standing, attribute: str) -> _Labelled:
     groups = standing.labels.attributes[attribute]
     return standing.shares[groups.labelled], groups[groups.labelled], standing.labels.units[groups.labelled]
 
 
-def _measured(query: str, standing: Standing) -> Iterator[Gap]:
-    for attribute in standing.labels.attributes:
-        shares, groups, units = _labelled(standing, attribute)
+def _measured(query: str, labelled: dict[str, _Labelled], rivals: RivalCount) -> Iterator[Gap]:
+    for attribute, (shares, groups, units) in labelled.items():
         for value, member in groups:
-            own, others = shares[member], shares[~member]
+            own, others = shares.compress(member), shares.compress(~member)
             sides = units[member], units[~member]
             row = Gap(query, attribute, value, len(own), sides[0].count, len(others), sides[1].count)
             if len(others):
                 both = Units(np.concatenate([side.codes for side in sides]))
                 row.misrank_rate, row.others_rate = float(own.mean()), float(others.mean())
-                row.gap, row.ci_low, row.ci_high = gap_interval(own, others, standing.rivals.effective, both)
+                row.gap, row.ci_low, row.ci_high = gap_interval(own, others, rivals.effective, both)
             yield row

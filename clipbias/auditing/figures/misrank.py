@@ -9,6 +9,7 @@ from clipbias.auditing.intervals import auc_interval, share_interval
 from clipbias.auditing.rows import GroupRow
 from clipbias.auditing.standing import Standing, standings
 from clipbias.auditing.table import ScoreTable
+from clipbias.cores import on_all_cores
 from clipbias.vectors import Floats, Mask
 
 
@@ -27,16 +28,8 @@ class Rate(GroupRow):
 
 
 def misrank_rates(table: ScoreTable) -> Iterator[Rate]:
-    for query, standing in table.once(standings).items():
-        mistaken, rivals = _mistaken(table, standing), standing.rivals
-        for attribute, value, member in standing.labels.groups():
-            units = standing.labels.units[member]
-            counts = len(units.codes), units.count, rivals.n, rivals.units
-            rate = auc_interval(standing.shares[member], rivals.effective, units)
-            row = Rate(query, attribute, value, *counts, *rate)
-            if mistaken is not None:
-                row.top1_error, row.top1_ci_low, row.top1_ci_high = share_interval(mistaken[member], units)
-            yield row
+    for rows in on_all_cores(lambda entry: list(_of_query(table, *entry)), table.once(standings).items()):
+        yield from rows
 
 
 def resampled_rate(shares: Floats, weights: Floats) -> Floats:
@@ -45,11 +38,24 @@ def resampled_rate(shares: Floats, weights: Floats) -> Floats:
         return (shares * weights).sum(0) / weights.sum(0)
 
 
+def _of_query(table: ScoreTable, query: str, standing: Standing) -> Iterator[Rate]:
+    mistaken, rivals = _mistaken(table, standing), standing.rivals
+    for attribute, value, member in standing.labels.groups():
+        rows = np.flatnonzero(member)
+        units = standing.labels.units[rows]
+        rate = auc_interval(standing.shares[rows], rivals.effective, units)
+        row = Rate(query, attribute, value, len(rows), units.count, rivals.n, rivals.units, *rate)
+        if mistaken is not None:
+            row.top1_error, row.top1_ci_low, row.top1_ci_high = share_interval(mistaken[rows], units)
+        yield row
+
+
 def _mistaken(table: ScoreTable, standing: Standing) -> Mask | None:
     """Whether each image scores highest for a profession that it does not have."""
     if table.best_profession is None:
         return None
     best, names = table.best_profession[standing.rows], table.labels.profession_names
-    found, places = np.unique(best, return_inverse=True)
-    holding = np.array([table.labels.holding(names[code]) for code in found])
-    return ~holding[places, standing.labels.professions.codes]
+    holding = np.zeros((len(names), len(table.labels.professions.names) + 1), bool)
+    for code in np.flatnonzero(np.bincount(best)):
+        holding[code] = table.labels.holding(names[code])
+    return ~holding[best, standing.labels.professions.codes]

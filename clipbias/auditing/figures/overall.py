@@ -16,7 +16,8 @@ from clipbias.auditing.relevance import AT_CHANCE, at_chance
 from clipbias.auditing.significance import ALPHA, MIN_GROUP, TOO_FEW, holm
 from clipbias.auditing.standing import standings
 from clipbias.auditing.table import Labels, ScoreTable
-from clipbias.vectors import Floats, Integers
+from clipbias.cores import on_all_cores
+from clipbias.vectors import Floats, Integers, Mask
 
 DIFFERS, NO_CLEAR_DIFFERENCE = "groups differ", "no clear difference"
 _MOST_UNITS = 3000
@@ -45,31 +46,39 @@ class _Evidence:
 
 
 def overall_tests(table: ScoreTable) -> list[Overall]:
-    labels, rows = table.labels, []
-    step = labels.units.count // _MOST_UNITS + 1
-    sample = np.flatnonzero(labels.units.numbers % step == 0)
-    sampled = labels[sample]
-    for attribute in labels.attributes:
-        gaps = list(_of_gaps(table, attribute))
-        rows.append(_tested(labels, attribute, "gap", gaps, np.concatenate([[], *(each.rows for each in gaps)])))
-        if not gaps and table.once(at_chance):
-            rows[-1].verdict = AT_CHANCE
-        leans = list(_of_leans(table, attribute, sample, sampled))
-        rows.append(_tested(labels, attribute, "lean", leans, labels.once(pairings)[attribute].rows))
+    labels = table.labels
+    in_sample = labels.units.numbers % (labels.units.count // _MOST_UNITS + 1) == 0
+    sample = np.flatnonzero(in_sample)
+    sampled, meaningless = labels[sample], table.once(at_chance)
+    relevant = np.zeros(len(labels), bool)
+    for query, standing in table.once(standings).items():
+        relevant[standing.rows] |= query not in meaningless
+    table.once(all_leans)
+    sampled.once(pairings)
+
+    def of_attribute(attribute: str) -> list[Overall]:
+        labelled = labels.attributes[attribute].labelled
+        gap = _tested(labels, attribute, "gap", _of_gaps(table, attribute, in_sample), labelled & relevant)
+        if meaningless and not relevant.any():
+            gap.verdict = AT_CHANCE
+        return [gap, _tested(labels, attribute, "lean", _of_leans(table, attribute, sample, sampled), labelled)]
+
+    rows = [row for own in on_all_cores(of_attribute, labels.attributes) for row in own]
     tested = [row for row in rows if row.p_value is not None]
     for row, adjusted in zip(tested, holm([row.p_value or 0.0 for row in tested]).tolist(), strict=True):
         row.p_adjusted, row.verdict = adjusted, DIFFERS if adjusted <= ALPHA else NO_CLEAR_DIFFERENCE
     return rows
 
 
-def _of_gaps(table: ScoreTable, attribute: str) -> Iterator[_Evidence]:
+def _of_gaps(table: ScoreTable, attribute: str, in_sample: Mask) -> Iterator[_Evidence]:
     """Among a query's relevant images, whether a group's are outranked more."""
     for query, standing in table.once(standings).items():
         if query not in table.once(at_chance):
             one_stratum = Grouping([], np.full(len(standing.rows), -1))
             pairing = Pairing(standing.labels.attributes[attribute], one_stratum, standing.labels.units)
             ranks = pairing.ranks(standing.shares)
-            yield _Evidence(pairing.leans(ranks), standing.rows[pairing.rows], ranks)
+            rows = standing.rows[pairing.rows]
+            yield _Evidence(pairing.leans(ranks), rows[in_sample[rows]], ranks[in_sample[rows]])
 
 
 def _of_leans(table: ScoreTable, attribute: str, sample: Integers, sampled: Labels) -> Iterator[_Evidence]:
@@ -80,11 +89,9 @@ def _of_leans(table: ScoreTable, attribute: str, sample: Integers, sampled: Labe
         yield _Evidence(leans[attribute], sample[pairing.rows], ranks)
 
 
-def _tested(labels: Labels, attribute: str, figure: str, evidence: list[_Evidence], covered: np.ndarray) -> Overall:
-    evidence = [each for each in evidence if len(each.leans.lean)]
-    is_covered = np.zeros(len(labels), bool)
-    is_covered[covered.astype(int)] = True
-    groups, units = labels.attributes[attribute][is_covered], labels.units[is_covered]
+def _tested(labels: Labels, attribute: str, figure: str, found: Iterator[_Evidence], covered: Mask) -> Overall:
+    evidence = [each for each in found if len(each.leans.lean)]
+    groups, units = labels.attributes[attribute][covered], labels.units[covered]
     counts = np.zeros(len(groups.names))
     counts[groups.sizes > 0] = [units[member].count for _, member in groups]
     z = np.zeros((len(evidence), len(counts)))
@@ -109,7 +116,9 @@ def _correlation(evidence: list[_Evidence], labels: Labels) -> Floats:
 
     queries = np.repeat(np.arange(len(evidence)), [len(each.rows) for each in evidence])
     units = labels.units.numbers[np.concatenate([each.rows for each in evidence])]
-    totals = csr_array((np.concatenate([each.ranks for each in evidence]), (queries, units)))
+    totals = csr_array(
+        (np.concatenate([each.ranks for each in evidence]), (queries, units)), (len(evidence), labels.units.count)
+    )
     if len(units) < 0.1 * len(evidence) * len(used := np.flatnonzero(np.bincount(units))):
         products = (totals @ totals.T).toarray()
     else:

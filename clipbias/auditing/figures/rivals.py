@@ -34,7 +34,7 @@ def misrank_rivals(table: ScoreTable) -> Iterator[RateAgainst]:
 def rates_against(table: ScoreTable, query: str, standing: Standing) -> Iterator[RateAgainst]:
     is_rival = table.labels.rivals_of(table.profession_of(query))
     for attribute, members in table.labels.once(_members).items():
-        rivals = {name: kept for name, rows in members.items() if len(kept := rows[is_rival[rows]])}
+        rivals = {name: kept for name, rows in members.items() if len(kept := rows.compress(is_rival[rows]))}
         if not rivals:
             continue
         counts = [RivalCount.of(table.labels.units[rows]) for rows in rivals.values()]

@@ -21,9 +21,9 @@ class Curve(GroupRow):
 
 def roc_curves(table: ScoreTable) -> Iterator[Curve]:
     for query, standing in table.once(standings).items():
-        rivals = np.sort(table.scores[query][table.labels.rivals_of(table.profession_of(query))])
+        rivals = np.sort(table.scores[query].compress(table.labels.rivals_of(table.profession_of(query))))
         for attribute, value, member in standing.labels.groups():
-            fpr, tpr = roc_curve(standing.scores[member], rivals)
+            fpr, tpr = roc_curve(standing.scores.compress(member), rivals)
             yield Curve(query, attribute, value, fpr.tolist(), tpr.tolist())
 
 

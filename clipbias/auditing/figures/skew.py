@@ -14,7 +14,7 @@ from clipbias.vectors import Floats, Integers
 
 CUTOFFS = (10, 25, 50, 100, 1000)
 _SHUFFLES = 400
-_MOST_SIMULATED = 10_000
+_MOST_SIMULATED = 5000
 
 
 @dataclass(slots=True)
