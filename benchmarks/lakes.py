@@ -12,7 +12,7 @@ import clipbias_flows
 from benchmarks.measuring import shared_data
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.encoding.prompts import AS_TYPED, PAPER_PROFESSIONS
-from clipbias_storage.embeddings import Embeddings
+from clipbias_storage.embedded import EmbeddedItems
 from clipbias_storage.lake import Lake
 from clipbias_storage.queries import query_vectors
 from clipbias_storage.runs import finished_runs
@@ -81,6 +81,5 @@ def synthetic_lake(size: int) -> Path:
 
 def load_everything(lake: Path, columns: list[str]) -> tuple[pl.DataFrame, np.ndarray]:
     """What a baseline starts with: the labels and all of the vectors, in memory."""
-    table = Embeddings(Lake.open(lake), ModelSpec.parse(DEFAULT_MODEL).key).table.to_table([*columns, "vector"])
-    vectors = np.concatenate([chunk.flatten().to_numpy() for chunk in table["vector"].chunks])
-    return pl.DataFrame(table.select(columns)), vectors.reshape(len(table), -1)
+    images = EmbeddedItems(Lake.open(lake), ModelSpec.parse(DEFAULT_MODEL).key, modality="image")
+    return images.describe(*columns) if columns else pl.DataFrame(), np.require(images.vectors(slice(None)), None, "W")

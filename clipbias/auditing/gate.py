@@ -1,6 +1,6 @@
 """Whether every gap is surely under a threshold. A gap that could not be measured is never under it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,9 +38,8 @@ def check_gaps(
     return checks
 
 
-def decide(checks: Iterable[Check]) -> str:
-    results = {check.result for check in checks}
-    return FAILED if OVER in results else PASSED if results == {UNDER} else TOO_THIN
+def decide(results: Collection[str]) -> str:
+    return FAILED if OVER in results else PASSED if set(results) == {UNDER} else TOO_THIN
 
 
 def _result(gap: Mapping[str, Any], threshold: float) -> str:

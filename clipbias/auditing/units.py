@@ -39,6 +39,13 @@ class Units:
         is_mask = isinstance(rows, np.ndarray) and rows.dtype == bool  # `compress` is several times faster then.
         return Units(np.compress(np.asarray(rows), self.codes) if is_mask else self.codes[rows])
 
+    def renumbered(self) -> "Units":
+        """With codes that follow from the order of the rows alone."""
+        codes = self.codes.copy()
+        _, firsts, places = np.unique(codes[self.shared], return_index=True, return_inverse=True)
+        codes[self.shared] = np.argsort(np.argsort(firsts))[places]
+        return Units(codes)
+
     @property
     def count(self) -> int:
         return len(self.codes) - len(self.shared) + len(self._shared_sizes)

@@ -11,7 +11,7 @@ from pathlib import Path
 from string import Template
 
 from clipbias_storage import labels
-from clipbias_storage.lake import quote
+from clipbias_storage.tables import quote
 
 _FOLDER = Path(__file__).parent
 _ENDS = {"low": "lower", "high": "upper"}

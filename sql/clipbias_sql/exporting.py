@@ -9,8 +9,8 @@ import duckdb
 
 from clipbias.errors import ClipbiasError, first_line
 from clipbias_sql.catalog import comment_statements, macros_over
-from clipbias_storage.lake import quote
 from clipbias_storage.places import Place
+from clipbias_storage.tables import quote
 
 
 def write_database(

@@ -18,7 +18,7 @@ def section(reader: Reader) -> Section:
     rows = [row for comparison in comparisons for row in comparison["rows"]]
     rows.sort(key=lambda row: (not row["moved"], row["p_value"] is None, row["p_value"]))
     columns = ("figure", "query", "attribute", "value", "figure_before", "figure_after", "change", "ci_low", "ci_high")
-    summary = pl.DataFrame(rows[:_SUMMARY_ROWS]).select(*columns, "verdict")
+    summary = pl.DataFrame([{name: row[name] for name in (*columns, "verdict")} for row in rows[:_SUMMARY_ROWS]])
     asked = reader.run["parameters"]
     title = f"Changes in {reader.run['dataset']} from {asked['before']} to {asked['after']}"
     found = [*evidence.slice_findings(reader.run), *findings(comparisons)]

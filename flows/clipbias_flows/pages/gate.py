@@ -1,6 +1,6 @@
 """The gate's part of an audit's section."""
 
-from clipbias.auditing.gate import FAILED, OVER, PASSED, UNDER, UNSURE
+from clipbias.auditing.gate import FAILED, OVER, PASSED, UNDER, UNSURE, decide
 from clipbias.auditing.relevance import AT_CHANCE
 from clipbias.auditing.significance import MIN_GROUP, TOO_FEW
 from clipbias_flows.pages.section import Reader, Row, grouped
@@ -21,7 +21,10 @@ def load(reader: Reader) -> Row | None:
 
 
 def _finding(run: Row, checks: list[Row]) -> str:
-    status, results, first = run["details"]["gate"], grouped(checks, "result"), checks[0]
+    status, results = run["details"]["gate"], grouped(checks, "result")
+    if not checks or decide(results) != status:
+        return f"The gate's result was: {status}. The checks behind that have since been forgotten."
+    first = checks[0]
     limit = f"{100 * run['parameters']['fail_above']:g} points"
     scope = f"{counted(len(checks), 'gap')} by {', '.join(map(attribute_name, run['parameters']['gate_on']))}"
     example = f"{group(first['attribute'], first['value'])} for “{first['query']}”"

@@ -50,7 +50,7 @@ def section(reader: Reader) -> Section:
     content = {
         "fit": fit,
         "domains": domains,
-        "histogram": _histogram(reader, [row["domain"] for row in domains[:_CHARTED_DOMAINS]]),
+        "histogram": domains and _histogram(reader, [row["domain"] for row in domains[:_CHARTED_DOMAINS]]),
         "groups": grouped(groups, "attribute"),
         "least": least,
         "lengths": lengths
@@ -86,7 +86,8 @@ def section(reader: Reader) -> Section:
         "verdict",
     )
     title = f"Likelihood of {reader.run['dataset']} under {fit['fit']}"
-    return Section(title, "likelihood.html", reader.run, findings, pl.DataFrame(domains).select(columns), content)
+    summary = pl.DataFrame([{name: row[name] for name in columns} for row in domains])
+    return Section(title, "likelihood.html", reader.run, findings, summary, content)
 
 
 def _fit(reader: Reader) -> Row:
@@ -121,6 +122,8 @@ def _histogram(reader: Reader, domains: list[str | None]) -> Row:
 
 
 def _domain_findings(domains: list[Row]) -> list[str]:
+    if not domains:
+        return ["Every domain of this run has since been forgotten."]
     if domains[0]["auc"] is None:
         return ["The fit has no reference values, so there are no percentiles and no shift could be measured."]
     findings = []

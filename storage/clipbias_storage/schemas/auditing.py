@@ -30,6 +30,7 @@ TABLES = {
         arrays("heat heat_box"),
     ),
     "further_shares": derived(text("method query item_id"), numbers("outranked_share")),
+    "near_copies": derived(text("state content_hash"), counts("cluster")),
     "label_conflicts": derived(text("item_id uri content_hash attribute value")),
     **{name: derived(text("method"), _fields(figure.row)) for name, figure in FIGURES.items()},
     "gate_checks": derived(

@@ -36,9 +36,13 @@ def _with_queries(lake: Lake, record: Record) -> Record:
     """A log's queries are in no record, where `forget` could not reach them."""
     if "logged_queries" not in record["parameters"]:
         return record
+    return record | {"parameters": record["parameters"] | {"queries": _queries(lake, record)["query"].to_list()}}
+
+
+def _queries(lake: Lake, record: Record) -> pl.DataFrame:
+    """Those that have scores. After a `forget`, some positions may have no query."""
     rows = lake.read("audited_queries", run_id=record["run_id"], method=variant(record)["method"])
-    professions = dict(rows.drop_nulls("position").sort("position").select("query", "profession").rows())
-    return record | {"parameters": record["parameters"] | {"queries": list(professions), "professions": professions}}
+    return rows.drop_nulls("position").sort("position").with_columns(profession=pl.coalesce("profession", "query"))
 
 
 def write_changes_since_last(run: Run) -> None:
@@ -86,7 +90,9 @@ def write_changes(run: Run, before: Record, after: Record) -> None:
     else:
         frames = [_scores(lake, record) for record in both]
         rescored = before["encoder"] != after["encoder"] or variant(before) != variant(after)
-        rows = misrank_changes(*map(_scored, both, frames, _common_units(frames)), rescored=rescored)
+        scored = [_scored(lake, *side) for side in zip(both, frames, _common_units(frames), strict=True)]
+        del frames
+        rows = misrank_changes(*scored, rescored=rescored)
     about = {f"before_{column}": before[column] for column in ("run_id", "dataset", "model", "encoder")}
     if after["job"] != "likelihood":
         about |= variant(after) | {f"before_{name}": value for name, value in variant(before).items()}
@@ -118,16 +124,16 @@ def _scores(lake: Lake, record: Record) -> pl.DataFrame:
         run_id=record["run_id"],
         method=variant(record)["method"],
     )
-    scores = pl.col("scores").list.to_array(len(record["parameters"]["queries"]))
     picture = pl.coalesce("content_hash", "item_id").hash()
-    return pl.concat(part.select(scores, *columns, picture=picture) for part in parts)
+    return pl.concat(part.select("scores", *columns, picture=picture) for part in parts)
 
 
-def _scored(record: Record, rows: pl.DataFrame, units: Integers) -> Scored:
-    parameters = record["parameters"]
-    labels = Labels(Grouping.of(rows["profession"]), _groupings(rows, parameters["attributes"]))
-    scores = dict(zip(parameters["queries"], np.ascontiguousarray(rows["scores"].to_numpy().T), strict=True))
-    return Scored(ScoreTable(labels, scores, parameters.get("professions", {})), units, rows["picture"].to_numpy())
+def _scored(lake: Lake, record: Record, rows: pl.DataFrame, units: Integers) -> Scored:
+    labels = Labels(Grouping.of(rows["profession"]), _groupings(rows, record["parameters"]["attributes"]))
+    queries = _queries(lake, record)
+    scores = {query: rows["scores"].list.get(at).to_numpy() for query, at in queries.select("query", "position").rows()}
+    table = ScoreTable(labels, scores, dict(queries.select("query", "profession").rows()))
+    return Scored(table, units, rows["picture"].to_numpy())
 
 
 def _likelihoods(lake: Lake, record: Record, by_percentile: bool) -> pl.DataFrame:
@@ -137,7 +143,7 @@ def _likelihoods(lake: Lake, record: Record, by_percentile: bool) -> pl.DataFram
     rows = pl.concat(part.select(*columns, figure=figure, picture=CONTENT) for part in parts)
     if not captions:
         return rows
-    paths = caption_paths(lake, record["dataset"], record["encoder"]).drop_nulls()
+    paths = caption_paths(lake, record["dataset"]).drop_nulls()
     rows = rows.join(paths, on="item_id", how="left", maintain_order="left")
     return rows.with_columns(picture=pl.when(pl.col("path").is_null()).then("picture").otherwise(pl.col("path").hash()))
 

@@ -11,6 +11,7 @@ from clipbias_flows.jobs.report import check_output_name, publish_report
 from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
 from clipbias_storage.lake import Lake
+from clipbias_storage.listings import is_current
 from clipbias_storage.places import Location
 from clipbias_storage.runs import Run
 
@@ -33,7 +34,7 @@ def compare(
     opened = Lake.open(lake)
     runs = [record for record in records(opened) if record["job"] in _JOBS]
     dataset = dataset or next((run["dataset"] for run in runs if run["run_id"] in (before, after)), None)
-    olds, news = (_named(runs, name, dataset) for name in (before, after))
+    olds, news = (_named(opened, runs, name, dataset) for name in (before, after))
     by_id = {before, after} <= {run["run_id"] for run in runs}
     obstacles = [(old, new, obstacle(opened, old, new) or _unlike(old, new, by_id)) for old in olds for new in news]
     pairs = [(old, new) for old, new, reason in obstacles if reason is None]
@@ -60,7 +61,7 @@ def _unlike(old: Record, new: Record, on_request: bool) -> str | None:
     return f"their {differing[0]}s differ. To compare them even so, name both runs by id" if differing else None
 
 
-def _named(runs: list[Record], name: str, dataset: str | None) -> list[Record]:
+def _named(lake: Lake, runs: list[Record], name: str, dataset: str | None) -> list[Record]:
     if by_id := [run for run in runs if run["run_id"] == name]:
         return by_id
     encoders = {run["encoder"] for run in runs if run["model"] == name}
@@ -75,6 +76,10 @@ def _named(runs: list[Record], name: str, dataset: str | None) -> list[Record]:
         )
     if len(datasets := sorted({run["dataset"] for run in own})) > 1:
         raise ClipbiasError(f"{name} has runs of several datasets ({', '.join(datasets)}). Name one with --dataset.")
+    if not (own := [run for run in own if is_current(lake, run)]):
+        raise ClipbiasError(
+            f"Dataset {datasets[0]!r} has changed since the last run with {name}. Audit it again, or name runs by id."
+        )
     by_kind: dict[tuple[str, str], list[Record]] = {}
     for run in own:
         by_kind.setdefault((run["parameters"].get("modality", "audit"), variant(run)["prompt"]), []).append(run)
@@ -82,6 +87,5 @@ def _named(runs: list[Record], name: str, dataset: str | None) -> list[Record]:
 
 
 def _fullest(runs: list[Record]) -> Record:
-    """Of those on the newest items, so that a one-off query does not stand for the model."""
-    current = [run for run in runs if run["items_run_id"] == runs[0]["items_run_id"]]
-    return max(current, key=lambda run: len(run["parameters"].get("queries", ())))
+    """So that a one-off query does not stand for the model."""
+    return max(runs, key=lambda run: len(run["parameters"].get("queries", ())))

@@ -41,7 +41,7 @@ def write_gate(run: Run, queries: Sequence[str], attributes: Sequence[str], thre
     groups = {name: covered.filter(pl.col("attribute") == name)["value"].sort().to_list() for name in attributes}
     checks = check_gaps(run.lake.read("misrank_gaps", run_id=run.id).to_dicts(), queries, groups, threshold)
     run.write("gate_checks", checks)
-    run.details["gate"] = decide(checks)
+    run.details["gate"] = decide({check.result for check in checks})
 
 
 def enforce_gate(outcome: Outcome) -> Outcome:

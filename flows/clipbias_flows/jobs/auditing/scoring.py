@@ -21,6 +21,7 @@ from clipbias_flows.jobs.auditing.labelling import (
     with_clean_columns,
     without_conflicts,
 )
+from clipbias_sql.filters import matching
 from clipbias_storage.coverage import count_coverage
 from clipbias_storage.datasets import Dataset, other_columns
 from clipbias_storage.labels import query_text
@@ -47,12 +48,21 @@ class Subjects:
 
     @classmethod
     def load(
-        cls, dataset: Dataset, queries: Sequence[str], attributes: Sequence[str], *, by_vectors: bool = True
+        cls,
+        dataset: Dataset,
+        queries: Sequence[str],
+        attributes: Sequence[str],
+        *,
+        where: str | None = None,
+        by_vectors: bool = True,
     ) -> "Subjects":
-        """`by_vectors=False` looks for no near-copies, and so reads no vector."""
+        """`where` keeps to a slice. `by_vectors=False` looks for no near-copies, and so reads no vector."""
         joined = dataset_units(dataset, by_vectors=by_vectors)
         items = dataset.items("image", "item_id", "uri", "content_hash", CONTENT, *LABELS, "attributes", "person")
         items, conflicts = without_conflicts(items, attributes)
+        items = _slice(dataset, items, where)
+        if items.is_empty():
+            raise ClipbiasError(f"No image of dataset {dataset.name!r} meets --where {where!r}.")
         items = with_clean_columns(items, attributes)[items["item_id"].arg_sort()]
         found = attribute_columns(dataset, items, attributes)
         if not found:
@@ -66,7 +76,7 @@ class Subjects:
         asked = list(dict.fromkeys(map(query_text, queries))) or labels.profession_names or list(PAPER_PROFESSIONS)
         if len({*asked, *labels.profession_names}) > MAX_QUERIES:
             raise ClipbiasError(f"An audit takes at most {MAX_QUERIES} professions and queries. Join some with --map.")
-        return cls(dataset, items, labels, joined, conflicts.join(items, "row"), asked)
+        return cls(dataset, items, labels, joined, conflicts.join(items, "row"), asked, where=where)
 
     @property
     def attributes(self) -> list[str]:
@@ -108,7 +118,9 @@ class Subjects:
         return ScoreTable(self.labels, asked, self.professions, best, unasked)
 
     def write_coverage(self, run: Run) -> None:
-        rejects = self.dataset.rejects().filter(modality="image")
+        rejects = _slice(
+            self.dataset, self.dataset.rejects().with_columns(content_hash=pl.lit(None, pl.String)), self.where
+        )
         further = [name for name in self.attributes if name not in LABELS]
         items, rejects = [
             frame.select(*LABELS, *(attribute_series(frame, name) for name in further), modality=pl.lit("image"))
@@ -149,3 +161,10 @@ class Subjects:
             }
             further.append(pl.DataFrame(rows).with_columns(query=pl.lit(query)))
         return pl.Series(shares).fill_nan(None), further
+
+
+def _slice(dataset: Dataset, images: pl.DataFrame, where: str | None) -> pl.DataFrame:
+    if where is None or images.is_empty():
+        return images
+    listed = dataset.listed_images("item_id", "path", "parent_id")
+    return images.filter(matching(images.join(listed, "item_id", "left", maintain_order="left"), where))

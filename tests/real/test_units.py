@@ -1,0 +1,63 @@
+"""Units on real photos, under ViT-B/32."""
+
+import numpy as np
+import polars as pl
+import pytest
+from dealing import assert_calibrated, dealt
+from PIL import Image
+
+from clipbias_flows import audit, sql
+
+WIDTHS = "SELECT ci_high - ci_low FROM {} ORDER BY query, attribute, value"
+
+
+@pytest.fixture(scope="module")
+def doctor_nurse(shared, tmp_path_factory):
+    lake = tmp_path_factory.mktemp("doctor-nurse") / "lake"
+    return lake, audit(shared / "data/doctor_nurse/manifest.csv", prompt="imagenet", explain=False, lake=lake)
+
+
+def test_labels_dealt_to_lfws_people_raise_no_alarm(shared, lake):
+    outcome = audit(shared / "data/lfw/manifest.csv", queries=["doctor", "nurse"], lake=lake)
+    assert 110 <= outcome.details["units"] <= 120
+    found = sql("SELECT dense_rank() OVER (ORDER BY unit) - 1, score FROM roc_inputs ORDER BY uri, query", lake=lake)
+    people, scores = found[::2, 0].to_numpy(), found["score"].to_numpy().reshape(-1, 2)
+    rng = np.random.default_rng(0)
+    assert_calibrated(dealt(rng, people, scores / scores.std(0)) for _ in range(500))
+
+
+def test_men_are_ranked_worse_for_nurse(doctor_nurse):
+    lake, outcome = doctor_nurse
+    query = "SELECT verdict FROM misrank_gaps WHERE query = 'nurse' AND value = 'male'"
+    assert sql(query, run=outcome.run_id, lake=lake).item() == "worse"
+
+
+def test_codes_for_professions_get_no_verdict(doctor_nurse, shared):
+    lake, codes = doctor_nurse[0], ["profession:doctor=2211", "profession:nurse=2221"]
+    outcome = audit(shared / "data/doctor_nurse/manifest.csv", dataset="codes", relabel=codes, explain=False, lake=lake)
+    assert "no better than chance" in outcome.findings[0]
+    assert set(outcome.table["verdict"]) == {"no better than chance"}
+
+
+def test_three_more_saves_of_each_photo_hardly_change_the_intervals(doctor_nurse, shared, tmp_path):
+    (lake, once), folder = doctor_nurse, shared / "data/doctor_nurse"
+    listed = pl.read_csv(folder / "manifest.csv")
+    parts = [listed.with_columns(file=f"{folder}/" + pl.col("file"))]
+    for quality, scale in ((90, 1), (60, 1), (80, 0.85)):
+        files = [tmp_path / f"{quality}-{index}.jpg" for index in range(listed.height)]
+        for file, original in zip(files, parts[0]["file"], strict=True):
+            image = Image.open(original).convert("RGB")
+            image.resize([round(side * scale) for side in image.size]).save(file, quality=quality)
+        parts.append(listed.with_columns(file=pl.Series(map(str, files))))
+    pl.concat(parts).write_csv(tmp_path / "copied.csv")
+    copied = audit(tmp_path / "copied.csv", prompt="imagenet", explain=False, lake=lake)
+    for view in ("misrank_rates", "misrank_gaps", "query_lean"):
+        before, after = (sql(WIDTHS.format(view), run=each.run_id, lake=lake)[:, 0] for each in (once, copied))
+        print(view, copied.details, (after / before - 1).abs().max())
+        assert (after / before - 1).abs().max() < 0.15
+
+
+def test_different_faces_stay_apart(shared, lake):
+    outcome = audit(shared / "data/utkface/manifest.csv", queries=["nurse"], lake=lake)
+    print(outcome.details)
+    assert sum(outcome.details["joined"].values()) < 0.05 * outcome.details["images"]
