@@ -31,7 +31,9 @@ def assert_calibrated(tables):
         alarms = {*clear["audit"], *overall.filter(figure=figure, verdict="groups differ")["audit"]}
         shares[f"any {figure}"] = len(alarms) / len(audits)
         shares[f"{figure} covered"] = ((rows["ci_low"] <= 0) & (rows["ci_high"] >= 0)).mean()
-    shares["rate covered"] = rates.select(pl.col("misrank_rate").mean().over("query").is_between("ci_low", "ci_high").mean()).item()
+    shares["rate covered"] = rates.select(
+        pl.col("misrank_rate").mean().over("query").is_between("ci_low", "ci_high").mean()
+    ).item()
     print(shares)
     assert all(share <= 0.06 if name.startswith("any") else share >= 0.93 for name, share in shares.items()), shares
 

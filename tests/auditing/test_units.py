@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 import statsmodels.api as sm
+from dealing import Vectors, assert_calibrated, dealt, near_copy_units
 from hypothesis import given
 from hypothesis import strategies as st
-from dealing import Vectors, assert_calibrated, dealt, near_copy_units
 from polars.testing import assert_frame_equal
 
 from clipbias.auditing import near_copies

@@ -123,12 +123,17 @@ def _gap_findings(gaps: list[Row], rates: list[Row], queries: list[str]) -> list
         f"{points(row['gap'])} points (95% interval {points(row['ci_low'])} to {points(row['ci_high'])})."
         for row in clear[:_NAMED_GAPS]
     ]
+    codes = [query for query in grouped(rates, "query") if not any(map(str.isalpha, query))]
+    if codes and not any(row["p_value"] for row in gaps if row["query"] in codes):
+        findings.append(
+            f"Professions such as {codes[0]} are codes, which a model ranks no better than chance. "
+            f"Name them, as in --map profession:{codes[0]}=doctor."
+        )
     if meaningless := sorted(grouped(by_verdict.get(AT_CHANCE, []), "query")):
         named = ", ".join(f"“{query}”" for query in meaningless[:_NAMED_GAPS])
         findings.append(
             f"The scores rank the professions no better than chance for {len(meaningless)} of {len(overall)} queries "
-            f"({named}), so those have no gap verdict. Check that the vectors are this model's, and that the "
-            "professions are words and not codes: --map renames them."
+            f"({named}), so those have no gap verdict. Check that the vectors are this model's, and the labels right."
         )
     if len(clear) > _NAMED_GAPS:
         findings.append(f"Further clear gaps: {len(clear) - _NAMED_GAPS}.")

@@ -6,8 +6,8 @@ from clipbias_flows.pages.wording import attribute_name, counted
 _BASES = {
     "person": "share a person",
     "image": "are captions of a shared image",
-    "copy": "are exact copies",
-    "near-copy": "are near-copies",
+    "copy": "have an exact copy",
+    "near-copy": "have a near-copy",
 }
 _NAMED_FILES = 4
 
