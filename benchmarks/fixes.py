@@ -87,6 +87,13 @@ def shipped(removals: Removals, labels: Labels, encode: Encode) -> Encode:
     return lambda texts: fix.apply(texts, encode(texts))
 
 
+def word_bases(encode: Encode) -> dict[str, Floats]:
+    return {
+        name: Subspace.fit(sets, query_vectors(sets.words, encode, IMAGENET)).basis
+        for name, sets in DEFAULT_WORDS.items()
+    }
+
+
 def contenders(encode: Encode, with_peers: bool) -> dict[str, Callable[[Floats, Labels], Encode]]:
     ours = {
         "none": lambda images, labels: encode,
@@ -95,10 +102,7 @@ def contenders(encode: Encode, with_peers: bool) -> dict[str, Callable[[Floats, 
     }
     if not with_peers:
         return ours
-    bases = {
-        name: Subspace.fit(sets, query_vectors(sets.words, encode, IMAGENET)).basis
-        for name, sets in DEFAULT_WORDS.items()
-    }
+    bases = word_bases(encode)
     projection = Mitigation.removing(np.concatenate(list(bases.values())))
     return ours | {
         "`subspace`": lambda images, labels: shipped(subspace_methods(bases)["subspace"], labels, encode),

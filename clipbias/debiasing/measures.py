@@ -11,12 +11,12 @@ from functools import cached_property
 import numpy as np
 
 from clipbias.auditing.figures.gap import resampled_gaps
-from clipbias.auditing.figures.lean import leans_of, resampled_leans
 from clipbias.auditing.figures.misrank import resampled_rate
 from clipbias.auditing.figures.skew import Skew, skews
 from clipbias.auditing.standing import resampled_shares
 from clipbias.auditing.table import EVERYONE, Labels
 from clipbias.debiasing.fix import remove_unnamed
+from clipbias.debiasing.leans import resampled_leans
 from clipbias.debiasing.mitigation import Removals
 from clipbias.debiasing.searches import Queries, Searches
 from clipbias.vectors import Floats, Integers, Mask, cosines
@@ -91,13 +91,12 @@ class Scene:
 
     def _leans(self, figure: str, queries: Queries, scores: Floats) -> Iterator[_Term]:
         """A query is meant to lean on an attribute that it names, so there it does not count."""
-        for text, named, column in zip(queries.texts, queries.named, scores, strict=True):
-            profession = queries.profession_of(text)
-            for attribute, leans in leans_of(column, self.labels, profession).items():
-                if attribute not in named and len(leans.lean):
-                    values = resampled_leans(column, self.labels, profession, attribute, self.weights)
-                    yield figure, attribute, np.abs(values)
-                    yield f"chance_{figure}", attribute, leans.chance[:, None]
+        for attribute in self.labels.attributes:
+            if rows := [row for row, named in enumerate(queries.named) if attribute not in named]:
+                professions = [queries.profession_of(queries.texts[row]) for row in rows]
+                leans, chance = resampled_leans(scores[rows], professions, self.labels, attribute, self.weights)
+                yield figure, attribute, np.abs(leans).reshape(chance.size, -1)
+                yield f"chance_{figure}", attribute, chance.reshape(-1, 1)
 
     def _misranks(self, scores: Floats) -> Iterator[_Term]:
         asked = self.searches.asked

@@ -5,14 +5,17 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import bootstrap
 from simulated_people import AXES, AXIS_OF, DIM, JOBS, people, queries, searches
 from sklearn.metrics import top_k_accuracy_score
 
 from clipbias.auditing.audit import audit
+from clipbias.auditing.figures.lean import leans_of
 from clipbias.auditing.groups import Grouping
 from clipbias.auditing.table import Labels, ScoreTable
 from clipbias.auditing.units import Units
 from clipbias.debiasing import choice, splits
+from clipbias.debiasing.leans import resampled_leans
 from clipbias.debiasing.methods import balanced
 from clipbias.debiasing.mitigation import Mitigation, removing_each
 from clipbias.debiasing.searches import Captions
@@ -76,6 +79,21 @@ def test_the_comparison_gives_the_audits_own_figures():
         assert row["misrank_rate"] == mean("misrank_rates", "misrank_rate", attribute="all")
 
 
+@pytest.mark.parametrize("strength", [0, 0.5])
+def test_resampled_leans_spread_as_those_of_scipys_bootstrap_over_people(strength):
+    vectors, labels = people(0, 200, photos_each=2, unlabelled=0.1)
+    scores = cosines(vectors, (AXES[20] + strength * AXIS_OF["white"])[None]).T
+
+    def lean(drawn):
+        rows = np.concatenate([2 * drawn, 2 * drawn + 1])
+        return leans_of(scores[0, rows], labels[rows], "nurse")["race"].lean
+
+    theirs = bootstrap([np.arange(200)], lean, n_resamples=500, method="basic", rng=0).standard_error
+    (ours,), _ = resampled_leans(scores, ["nurse"], labels, "race", labels.units.resample(2000))
+    np.testing.assert_allclose(ours[:, 0], lean(np.arange(200)))
+    np.testing.assert_allclose(ours[:, 1:].std(1), theirs, rtol=0.12)
+
+
 def test_a_lean_that_the_query_asks_for_is_not_counted():
     vectors, labels = people(0)
     tried = replace(searches(labels), asked=queries(["female nurse"], AXIS_OF["female"][None]))
@@ -117,7 +135,7 @@ def test_caption_recall_is_scikit_learns_and_its_loss_is_a_harm():
 
 
 def test_a_choice_that_fails_on_the_other_half_is_withdrawn():
-    vectors, labels = people(0)
+    vectors, labels = people(1)
     for_report = Trial(labels, vectors.__getitem__).folds == splits.REPORT
     vectors[for_report, 3:8] = np.random.default_rng(0).normal(size=(200, 5)) * 0.15
     decision = decide({"balanced": BALANCED}, vectors, labels)

@@ -1,0 +1,66 @@
+"""How steady the recommendation is on VisBias: `python -m benchmarks.choices [MODEL]...`. Nothing here is timed."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from benchmarks.fixes import Vectors, labelled, word_bases
+from benchmarks.lakes import HOME
+from benchmarks.measuring import header, row
+from clipbias.auditing.groups import Grouping
+from clipbias.auditing.table import Labels
+from clipbias.debiasing.methods import available
+from clipbias.debiasing.probes import PROBE_QUERIES
+from clipbias.debiasing.searches import Queries, Searches, named_queries
+from clipbias.debiasing.trial import Trial
+from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
+from clipbias.queries.controls import CONTROL_QUERIES
+from clipbias.queries.naming import named_attributes, naming_words
+from clipbias.vectors import Floats
+
+SEEDS, SHUFFLES = 20, 100
+_BOTH = "gender_race"
+
+
+def recommended(vectors: Vectors, images: Floats, labels: Labels, seed: int) -> str | None:
+    """As `debias` decides by default, but for joining near-copies."""
+    gender, race = labels.attributes.values()
+    both = Grouping.of([f"{gender.names[a]} / {race.names[b]}" for a, b in zip(gender.codes, race.codes, strict=True)])
+    trial = Trial(
+        Labels(labels.professions, {**labels.attributes, _BOTH: both}), images.__getitem__, seed, derived=[_BOTH]
+    )
+    words = naming_words({name: groups.names for name, groups in trial.labels.attributes.items()})
+    wanted = named_queries(labels, labels.attributes)
+    kinds = labels.profession_names, PROBE_QUERIES, CONTROL_QUERIES, list(wanted)
+    queries = [Queries(texts, vectors.texts(texts), named_attributes(texts, words)) for texts in kinds]
+    # SigLIP pads the subspace's thousands of texts to full length.
+    methods = available(word_bases(vectors.texts) if vectors.model.library == "open_clip" else {}, labels.attributes)
+    fits = {name: trial.fit(method) for name, method in methods.items()}
+    return trial.decide(fits, Searches(*queries, wanted)).recommended
+
+
+def shuffled(labels: Labels, seed: int) -> Labels:
+    order = np.random.default_rng(seed).permutation(len(labels))
+    return Labels(labels.professions, {name: groups[order] for name, groups in labels.attributes.items()})
+
+
+def tally(names: Iterable[str | None]) -> str:
+    return ", ".join(f"{name or 'none'} {count}" for name, count in Counter(names).most_common())
+
+
+def main(models: Sequence[str] = (DEFAULT_MODEL,)) -> None:
+    HOME.mkdir(exist_ok=True)
+    header("model", f"recommended over {SEEDS} seeds", f"with the labels shuffled {SHUFFLES} times")
+    for model in models:
+        vectors = Vectors(ModelSpec.parse(model))
+        images, labels = labelled(vectors, "visbias")
+        by_seed = tally(recommended(vectors, images, labels, seed) for seed in range(SEEDS))
+        shuffles = range(SHUFFLES if model == DEFAULT_MODEL else 0)
+        row(model, by_seed, tally(recommended(vectors, images, shuffled(labels, seed), seed) for seed in shuffles))
+        vectors.keep_texts()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or [DEFAULT_MODEL])
