@@ -37,10 +37,10 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def command(*arguments: object) -> Cost:
+def command(*arguments: object, environment: dict[str, str] | None = None) -> Cost:
     """A clipbias command, start-up included."""
     line = [sys.executable, "-c", _COMMAND, *map(str, arguments)]
-    start, done = time.perf_counter(), subprocess.run(line, capture_output=True, text=True)
+    start, done = time.perf_counter(), subprocess.run(line, capture_output=True, text=True, env=environment)
     if done.returncode:
         sys.exit(done.stderr)
     return Cost(time.perf_counter() - start, _peak(done.stderr))

@@ -1,4 +1,5 @@
 import os
+import secrets
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import settings
 from support import save_tiny_model, write_people
 
 import clipbias_flows
+from clipbias_storage import s3
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -52,3 +54,30 @@ def audited(tmp_path_factory, tiny):
     manifest = write_people(folder / "people", 120)
     outcome = clipbias_flows.audit(manifest, model=tiny, attributes=["age"], lake=folder / "lake")
     return folder / "lake", outcome
+
+
+@pytest.fixture(scope="module")
+def bucket():
+    """Dummy keys and a loopback endpoint, so that no client looks for a cloud."""
+    if "CLIPBIAS_TEST_S3" not in os.environ:
+        pytest.skip("run under .ci/with-s3")
+    settings = {
+        "AWS_ENDPOINT_URL": os.environ["CLIPBIAS_TEST_S3"],
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        for name, value in settings.items():
+            patch.setenv(name, value)
+        s3.store().mkdir(name := f"test-{secrets.token_hex(4)}")
+        yield f"s3://{name}"
+
+
+@pytest.fixture
+def remote(bucket):
+    return f"{bucket}/{secrets.token_hex(4)}"

@@ -20,6 +20,7 @@ for _name, _value in (QUIET | {"PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS
     os.environ.setdefault(_name, _value)
 
 if TYPE_CHECKING:
+    from clipbias.debiasing.fix_file import load_fix as load_fix
     from clipbias.encoding.own import own_model as own_model
     from clipbias_flows.jobs.auditing.audit import audit as audit
     from clipbias_flows.jobs.auditing.compare import compare as compare
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
 _MODULES = {name: f".{job.home}" for name, job in JOBS.items()} | {
     "GateError": ".jobs.auditing.gate",
     "load_whitening": ".jobs.likelihood.fit_whitening",
+    "load_fix": "clipbias.debiasing.fix_file",
     "own_model": "clipbias.encoding.own",
     "connect": "clipbias_sql",
 }

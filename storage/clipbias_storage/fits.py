@@ -19,8 +19,20 @@ OF_A_FIT = ("fit_arrays", "fit_members", "fit_diagnostics", "fit_covariances", "
 """The tables that hold what a fit learnt."""
 SIZE_ARRAY = "reference_units"
 """The one array that outlives a deleted fit. It is a count, which comparing that fit's old percentiles needs."""
-_RECIPE = ("name", "modality", "shrinkage", "mean", "matrix", "methods", "attributes", "prompt", "captions")
-_FLAGS = {"methods": "method", "attributes": "attribute"}
+_RECIPE = (
+    "name",
+    "modality",
+    "shrinkage",
+    "mean",
+    "matrix",
+    "targets",
+    "seed",
+    "attributes",
+    "prompt",
+    "captions",
+    "query_log",
+)
+_FLAGS = {"targets": "target", "attributes": "attribute"}
 
 
 class DeletedFitError(ClipbiasError):
@@ -113,7 +125,11 @@ def refuse_if_deleted(lake: Lake, record: Mapping[str, Any]) -> None:
 def remake_options(record: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords with which a run's job makes its fit again."""
     given = json.loads(record["parameters"])
-    options = {name: given[name] for name in _RECIPE if given.get(name) is not None}
+    options = {name: given[name] for name in _RECIPE if given.get(name) not in (None, "given")}
+    if "attributes" in options:
+        options["attributes"] = [
+            name for name in options["attributes"] if name not in ("gender", "race", "gender_race")
+        ]
     return options | {
         "reference" if record["job"] == "fit import" else "dataset": record["dataset"],
         "model": record["model"],
