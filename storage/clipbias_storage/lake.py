@@ -14,7 +14,6 @@ from clipbias.errors import ClipbiasError, first_line
 from clipbias_storage import s3
 from clipbias_storage.places import Location, Place, locate, on_s3, write_whole
 from clipbias_storage.tables import Tables, lock_at
-from clipbias_storage.tables import quote as quote
 
 FORMAT_VERSION = 2
 MARKER = "clipbias-lake.json"

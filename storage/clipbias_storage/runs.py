@@ -22,7 +22,6 @@ from clipbias_storage.listings import Listing
 from clipbias_storage.schemas import TABLES
 from clipbias_storage.tables import SLICE_ROWS
 
-_NOT_YET_CHECKED = ("edits", "edit_outcomes", "probe_accuracy")
 _PACKAGES = ("clipbias", "torch", "open_clip_torch", "pillow", "numpy", "pylance", "duckdb")
 
 
@@ -101,7 +100,7 @@ def stored_columns(table: str, rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _checked(table: str, rows: pl.DataFrame) -> pl.DataFrame:
-    if table not in _NOT_YET_CHECKED and (unknown := set(rows.columns) - set(TABLES[table].names)):
+    if unknown := set(rows.columns) - set(TABLES[table].names):
         raise TypeError(f"Table {table} has no column {', '.join(sorted(unknown))}.")
     return rows
 
