@@ -21,7 +21,8 @@ def main() -> None:
     print(f"Upgrading the lake took {upgrade.seconds:.1f} s and {upgrade.gigabytes:.2f} GB.")
     header("command", "s", "GB", f"{_COMMIT}, s", "GB", "times as fast")
     for name, arguments, further in (
-        ("audit", _AUDIT, ("--prompt", "imagenet")),
+        ("the first audit, which looks for near-copies", _AUDIT, ("--prompt", "imagenet")),
+        ("the next audit, which compares with the last", _AUDIT, ("--prompt", "imagenet")),
         ("forget one item", ("forget", "photos/500000.jpg", "--yes"), ()),
     ):
         ours = command(*arguments, *further, "--lake", new)

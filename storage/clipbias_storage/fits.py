@@ -19,19 +19,7 @@ OF_A_FIT = ("fit_arrays", "fit_members", "fit_diagnostics", "fit_covariances", "
 """The tables that hold what a fit learnt."""
 SIZE_ARRAY = "reference_units"
 """The one array that outlives a deleted fit. It is a count, which comparing that fit's old percentiles needs."""
-_RECIPE = (
-    "name",
-    "modality",
-    "shrinkage",
-    "mean",
-    "matrix",
-    "targets",
-    "seed",
-    "attributes",
-    "prompt",
-    "captions",
-    "query_log",
-)
+_RECIPE = ("name", "modality", "shrinkage", "mean", "matrix", "targets", "seed", "attributes", "prompt", "captions")
 _FLAGS = {"targets": "target", "attributes": "attribute"}
 
 

@@ -11,11 +11,13 @@ from clipbias_flows.jobs.embedding.preview import preview_source
 from clipbias_flows.jobs.embedding.update import Update
 from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
+from clipbias_storage.datasets import Dataset
 from clipbias_storage.items import read_items
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location, Place, locate
 from clipbias_storage.runs import Run, finished_runs
 from clipbias_storage.sources import SourceOptions, default_dataset_name, locate_source
+from clipbias_storage.units import find_near_copies_early
 
 
 def embed(
@@ -70,6 +72,8 @@ def embed(
                 update.list_labels(listed.items, admit)
             else:
                 update.embed(listed.items, listed.vectors, precision, device, admit)
+    if not labels_only:
+        find_near_copies_early(Dataset.open(opened, name, spec))
     return Outcome(run.id, name, [*update.findings, *listed.notes], details=run.details)
 
 
