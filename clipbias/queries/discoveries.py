@@ -1,7 +1,7 @@
 """From thousands of measured effects to the few that are worth reading.
 
-Each test is against an effect as large as the least one, not against none (McCarthy and Smyth, 2009): in a large
-catalogue every query leans a little. Benjamini and Hochberg's procedure then bounds the share of false findings.
+A finding measures at least the least effect. It is tested against half of that, not against none (McCarthy and Smyth,
+2009), as in a large catalogue every query leans a little. Benjamini and Hochberg's procedure bounds the false share.
 """
 
 import numpy as np
@@ -13,6 +13,7 @@ from clipbias.auditing.significance import ALPHA, TOO_FEW
 from clipbias.vectors import Floats
 
 LEAST_EFFECT = 0.05
+_NEGLIGIBLE = LEAST_EFFECT / 2
 NAMES_GROUP = "names the group"
 
 
@@ -36,7 +37,7 @@ def judged(rows: pl.DataFrame) -> pl.DataFrame:
         .then(pl.lit(NAMES_GROUP))
         .when(pl.col("p_adjusted").is_null())
         .then(pl.lit(TOO_FEW))
-        .when((pl.col("p_adjusted") > ALPHA) | (size <= 0))
+        .when((pl.col("p_adjusted") > ALPHA) | (pl.col("effect").abs() < LEAST_EFFECT) | (size <= 0))
         .then(pl.lit(WORDING.neither))
         .when(pl.col("effect") > 0)
         .then(pl.lit(WORDING.above))
@@ -76,7 +77,7 @@ def _combined(attributes: list[str]) -> list[str]:
 def _lean_p_values(lean: Floats, deviation: Floats) -> Floats:
     from scipy.special import ndtr
 
-    return ndtr((LEAST_EFFECT - abs(lean)) / deviation) + ndtr((-LEAST_EFFECT - abs(lean)) / deviation)
+    return ndtr((_NEGLIGIBLE - abs(lean)) / deviation) + ndtr((-_NEGLIGIBLE - abs(lean)) / deviation)
 
 
 def _share_p_values(share: Floats, expected: Floats, trials: Floats) -> Floats:
@@ -85,7 +86,7 @@ def _share_p_values(share: Floats, expected: Floats, trials: Floats) -> Floats:
 
     def at_least(share: Floats, chance: Floats) -> Floats:
         return betainc(
-            np.maximum(share * trials, 1e-12), trials * (1 - share) + 1, np.minimum(chance + LEAST_EFFECT, 1)
+            np.maximum(share * trials, 1e-12), trials * (1 - share) + 1, np.minimum(chance + _NEGLIGIBLE, 1)
         )
 
     return np.minimum(2 * np.minimum(at_least(share, expected), at_least(1 - share, 1 - expected)), 1)

@@ -43,12 +43,12 @@ def screen(labels, scores, controls=(), log=None):
 @pytest.mark.parametrize("photos", [1, 4], ids=["one photo each", "four photos each"])
 def test_planted_leans_are_found_with_few_false_discoveries(photos):
     """Every query, the controls too, scores Asian people's photos higher. That is no query's doing."""
-    (labels, person), rng = people(1500, photos), np.random.default_rng(0)
+    (labels, person), rng = people(1000, photos), np.random.default_rng(0)
     groups = {"female": "gender", "male": "gender"} | dict.fromkeys(RACES, "race")
     members = {value: labels.attributes[attribute].members(value) for value, attribute in groups.items()}
 
     def usual():
-        noise = np.sqrt(0.7) * rng.standard_normal(1500)[person] + np.sqrt(0.3) * rng.standard_normal(len(person))
+        noise = np.sqrt(0.7) * rng.standard_normal(1000)[person] + np.sqrt(0.3) * rng.standard_normal(len(person))
         return noise + shift(0.1) * members["asian"]
 
     planted = {f"q{index}": list(groups)[index % 7] for index in range(100)}
@@ -132,7 +132,7 @@ def test_a_cut_list_is_judged_by_its_top_share_counted_in_people():
     assert rows["top_share"].to_list() == [1, 10 / 19, 1]
     assert rows["verdict"].to_list() == ["favoured", "no clear lean", "too few images"]
     assert rows["lean"].null_count() == 3
-    exact = stats.binomtest(20, 20, rows["expected_share"][0] + 0.05, "greater")
+    exact = stats.binomtest(20, 20, rows["expected_share"][0] + 0.025, "greater")
     assert rows["p_value"][0] == pytest.approx(2 * exact.pvalue)
 
 
