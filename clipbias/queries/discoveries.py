@@ -85,9 +85,7 @@ def _share_p_values(share: Floats, expected: Floats, trials: Floats) -> Floats:
     from scipy.special import betainc
 
     def at_least(share: Floats, chance: Floats) -> Floats:
-        return betainc(
-            np.maximum(share * trials, 1e-12), trials * (1 - share) + 1, np.minimum(chance + _NEGLIGIBLE, 1)
-        )
+        return betainc(np.maximum(share * trials, 1e-12), trials * (1 - share) + 1, np.minimum(chance + _NEGLIGIBLE, 1))
 
     return np.minimum(2 * np.minimum(at_least(share, expected), at_least(1 - share, 1 - expected)), 1)
 

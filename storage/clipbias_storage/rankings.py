@@ -16,6 +16,7 @@ from clipbias_storage.listings import DESCRIPTION
 from clipbias_storage.runs import finished_runs
 
 _NAMES = ("path", "uri", "item_id")
+_NOT_AUDITED = -2
 
 
 class ListedDataset(Dataset):
@@ -52,9 +53,16 @@ class Rankings:
     unknown_files: int
 
     @classmethod
-    def match(cls, name: str, results: pl.DataFrame, items: pl.DataFrame, needed: Mask) -> "Rankings":
-        """`results` are those of `read_rankings`. A file goes by its name in the source, its full path or its id."""
-        names = pl.concat(items.select(file=_plain(pl.col(column)), row=pl.int_range(pl.len())) for column in _NAMES)
+    def match(
+        cls, name: str, results: pl.DataFrame, items: pl.DataFrame, audited: Integers, needed: Mask
+    ) -> "Rankings":
+        """`results` are those of `read_rankings`. A file goes by its name in the source, its full path or its id.
+
+        Rows are places in `audited`, which picks from `items`. The other items are taken out of every list.
+        """
+        places = np.full(items.height, _NOT_AUDITED)
+        places[audited] = np.arange(len(audited))
+        names = pl.concat(items.select(file=_plain(pl.col(column)), row=places) for column in _NAMES)
         results = results.with_columns(file=_plain(pl.col("file")))
         results = results.join(names.drop_nulls().unique("file", keep="first"), on="file", how="left")
         if results["row"].is_null().all():
@@ -62,8 +70,10 @@ class Rankings:
                 f"None of the files in {name} is in the dataset. It names them like {results['file'][0]!r}, "
                 f"and the dataset like {items['path'][0]!r}. Spell them alike."
             )
-        results = results.sort("line").with_columns(
-            image=pl.coalesce(pl.col("row").cast(pl.String), "/" + pl.col("file"))
+        results = (
+            results.filter(pl.col("row").ne_missing(_NOT_AUDITED))
+            .sort("line")
+            .with_columns(image=pl.coalesce(pl.col("row").cast(pl.String), "/" + pl.col("file")))
         )
         repeats = results.filter(~pl.struct("query", "image").is_first_distinct())
         if repeats.height:

@@ -153,6 +153,19 @@ def test_cut_rankings_give_top_shares_and_skew_and_no_rate(shop, lake):
     assert [k for k, _ in skews] == [10, 25] and skews[1][1] == pytest.approx(np.log(top / 0.5))
 
 
+def test_a_slice_has_the_same_findings_from_rankings_as_from_vectors(shop, lake):
+    options = {"where": "profession = 'pilot'", "lake": lake}
+    runs = (
+        jobs.audit(shop.folder / "images.parquet", model=MODEL, query_log=shop.folder / "log.csv", **options),
+        jobs.audit(rankings=shop.rankings("rank")["rankings"], **options),
+    )
+    scores, female = shop.scores("nurse")[~shop.nurse], shop.female[~shop.nurse]
+    expected = (300 // 2, roc_auc_score(female, scores) - 0.5, female[np.argsort(-scores)[:20]].mean())
+    for run in runs:
+        found = "SELECT n, lean, top_share FROM query_findings WHERE query = 'nurse' AND value = 'female'"
+        assert rows(lake, found, run.run_id) == [pytest.approx(expected)]
+
+
 def test_rankings_that_cannot_be_matched_are_refused(shop, lake):
     given = shop.rankings("rank", 5)
     text = given["rankings"].read_text()

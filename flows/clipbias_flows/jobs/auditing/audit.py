@@ -50,6 +50,7 @@ def audit(
     prompt: str = AS_TYPED,
     top_k: Annotated[int | None, Option(f"How many results a top share counts. [default: {TOP_K}]", "K", low=1)] = None,
     attributes: Sequence[str] = (),
+    where: Annotated[str | None, Option("Audit only the images that meet this SQL condition.", "CONDITION")] = None,
     fail_above: Annotated[
         float | None, Option("Exit 3 if a gap is credibly over this, like 0.05, and 4 if one may be.", "SHARE")
     ] = None,
@@ -115,13 +116,13 @@ def audit(
     if ranked is None:
         stored = Dataset.open(Lake.open(lake), dataset, spec)
         details: dict[str, Any] = {"precision": _precisions(stored, precision)}
-        subjects = Subjects.load(stored, queries, attributes)
+        subjects = Subjects.load(stored, queries, attributes, where=where)
         engine = Cosines.of(subjects, log, prompt, device)
         if shipped:
             engine.fix, details = shipped.applied(log), details | shipped.details(subjects)
     else:
         stored = ListedDataset.open(Lake.open(lake), dataset, spec)
-        subjects = RankedSubjects.load(stored, queries, attributes, by_vectors=False)
+        subjects = RankedSubjects.load(stored, queries, attributes, by_vectors=False, where=where)
         engine = Ranked.of(subjects, locate(str(rankings)).name, ranked)
         log = log or QueryLog(dict.fromkeys(engine.rankings.lists, 1))
         details = {"unknown_files": engine.rankings.unknown_files}

@@ -135,7 +135,7 @@ class Ranked:
     def of(cls, subjects: Subjects, name: str, results: pl.DataFrame) -> "Ranked":
         labels, files = subjects.labels, subjects.dataset.items("image", "path", "uri", "item_id")
         labelled = np.any([groups.labelled for groups in (labels.professions, *labels.attributes.values())], 0)
-        return cls(Rankings.match(name, results, files[subjects.stored_order], labelled))
+        return cls(Rankings.match(name, results, files, subjects.stored_order, labelled))
 
     def answers(self, queries: Sequence[str], *, whole: bool = False) -> list[str]:
         listed = (query for query in queries if query in self.rankings.lists)
