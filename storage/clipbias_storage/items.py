@@ -3,7 +3,7 @@
 import hashlib
 import shlex
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,13 +58,6 @@ def read_items(source: Place, dataset: str, options: SourceOptions, remembered: 
             raise UsageError(unused[0])
         notes += unused
     return SourceItems(items, vectors, notes, roles.taken)
-
-
-def collect_items(
-    records: Iterable[Record], dataset: str, rules: Sequence[str] = ()
-) -> tuple[pl.DataFrame, dict[str, Floats]]:
-    """The items and vectors of records that come from no file."""
-    return _collect(records, dataset, Cleaner(rules))
 
 
 @without_cycle_collection()

@@ -68,9 +68,9 @@ def check_reachable(path: Place) -> None:
         ) from error
 
 
-def lance_options(path: "Place | None" = None) -> dict[str, str]:
+def lance_options(path: Place) -> dict[str, str]:
     """Lance has its own client, which follows no bucket to its region, and would miss an endpoint in a profile."""
-    address = str(path or "").removeprefix(S3)
+    address = str(path).removeprefix(S3)
     if re.search(r"//|[#?%]", address):  # It would read them as parts of a URL, and keep its tables elsewhere.
         raise UsageError(f"A lake's address cannot hold //, #, ? or %, as {path} does. Choose another.")
     return _lance_options(store(), address.partition("/")[0])
@@ -96,8 +96,7 @@ def _signing_region(files: Any, bucket: str) -> str:
 
     files.s3.meta.events.register("before-send.s3.HeadBucket", note)
     with suppress(PermissionError):  # A key may be allowed only a part of the bucket.
-        if bucket:
-            files.call_s3("head_bucket", Bucket=bucket)
+        files.call_s3("head_bucket", Bucket=bucket)
     files.s3.meta.events.unregister("before-send.s3.HeadBucket", note)
     return regions[-1]
 

@@ -26,6 +26,7 @@ import clipbias_flows as jobs
 from clipbias.errors import ClipbiasError
 from clipbias_flows import flows, tasks
 from clipbias_flows.jobs.embedding import shards
+from clipbias_storage import listings
 from clipbias_storage.embeddings import Embeddings
 
 FIGURES = "SELECT * EXCLUDE (run_id) FROM misrank_gaps ORDER BY ALL"
@@ -79,7 +80,7 @@ def test_a_killed_workers_shards_are_redone(cluster, tmp_path, tiny, lake, monke
     vectors = "SELECT item_id, vector FROM embeddings ORDER BY item_id"
     assert (
         rows(lake, vectors) == rows(tmp_path / "local", vectors)
-        and one(lake, "SELECT count(*) FROM lake_embeddings") == 240
+        and one(lake, "SELECT count(*) FROM lake_vectors") == 240
     )
 
 
@@ -124,7 +125,7 @@ def test_the_command_takes_a_schedulers_address(cluster, api, people, tiny, lake
 
 @pytest.mark.parametrize(("error", "attempts"), [(OSError(errno.EIO, "hiccup"), 2), (ClipbiasError("lasting"), 1)])
 def test_only_what_is_transient_is_retried(people, tiny, lake, monkeypatch, error, attempts):
-    publish, calls = Embeddings.publish, []
+    publish, calls = listings.write_next, []
 
     def fail_once(*arguments):
         calls.append(1)
@@ -132,7 +133,7 @@ def test_only_what_is_transient_is_retried(people, tiny, lake, monkeypatch, erro
             raise error
         publish(*arguments)
 
-    monkeypatch.setattr(Embeddings, "publish", fail_once)
+    monkeypatch.setattr(listings, "write_next", fail_once)
     state = flows.embed_flow(people, model=tiny, lake=lake, return_state=True)
     assert len(calls) == attempts and state.is_completed() == (attempts == 2)
     assert one(lake, "SELECT count(*) FROM items") == 12 * (attempts - 1)

@@ -149,7 +149,7 @@ def test_writers_in_several_processes_lose_nothing(remote, tmp_path, tiny, lake)
     assert rows(f"{remote}/lake", FIGURES[1].replace("ORDER", "WHERE dataset = 'people' ORDER")) == rows(
         lake, FIGURES[1]
     )
-    assert rows(f"{remote}/lake", "SELECT count(*), count(DISTINCT row_id) FROM lake_embeddings") == [(120, 120)]
+    assert rows(f"{remote}/lake", "SELECT count(*), count(DISTINCT content_key) FROM lake_vectors") == [(60, 60)]
     assert one(f"{remote}/lake", "SELECT count(*) FROM runs WHERE status = 'finished'") == 6
 
 

@@ -7,10 +7,9 @@ from hypothesis import strategies as st
 from source_files import images, read, tar, write
 
 from clipbias.errors import ClipbiasError, UsageError
-from clipbias_storage.items import collect_items, read_items
+from clipbias_storage.items import read_items
 from clipbias_storage.labels import label
 from clipbias_storage.sources import SourceOptions
-from clipbias_storage.sources.record import Record
 
 TWO_PROFESSIONS = {
     "semicolon": {"m.csv": "file,job\na.jpg,Nurse ; doctor;"},
@@ -36,10 +35,10 @@ def test_spellings_are_checked_for_each_profession(tmp_path):
 
 
 @given(st.lists(st.tuples(st.sampled_from(["cook", "vet;cook", "NA"]), st.sampled_from(["f", "m", ""])), min_size=1))
-def test_the_order_of_an_images_rows_makes_no_difference(rows):
+def test_the_order_of_an_images_rows_makes_no_difference(tmp_path_factory, rows):
     def labels(rows):
-        records = [Record("a", "a", columns={"profession": job, "gender": gender}) for job, gender in rows]
-        return collect_items(records, "d")[0].select("profession", "gender").rows()
+        text = "file,job,gender\n" + "".join(f"a.jpg,{job},{gender}\n" for job, gender in rows)
+        return images(write(tmp_path_factory.mktemp("rows"), {"m.csv": text}), "profession", "gender")
 
     assert labels(rows) == labels(sorted(rows))
 

@@ -39,9 +39,6 @@ class SourceOptions:
     vectors: str | None = None
 
 
-Reading = SourceOptions
-
-
 def locate_source(source: Location) -> Place:
     """The file itself may be a link into a cache; its images lie beside the link."""
     given = locate(source)

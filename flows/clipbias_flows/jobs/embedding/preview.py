@@ -18,13 +18,7 @@ ELSEWHERE = "If the images lie in another folder, name it with --images."
 
 
 def preview_source(dataset: str, source: SourceItems) -> Outcome:
-    outcome = preview(dataset, source.items, len(source.vectors))
-    taken = "; ".join(f"{role} from {' and '.join(fields[:5])}" for role, fields in source.roles.items())
-    outcome.findings[-1:-1] = [f"Read: {taken}."] * bool(taken) + source.notes
-    return outcome
-
-
-def preview(dataset: str, items: pl.DataFrame, vectors: int) -> Outcome:
+    items, vectors = source.items, len(source.vectors)
     images = items.filter(modality="image")
     counted = images if images.height else items
     professions = counted.with_columns(pl.col("profession").str.split(SEVERAL)).explode("profession")
@@ -51,7 +45,9 @@ def preview(dataset: str, items: pl.DataFrame, vectors: int) -> Outcome:
         findings.append(ELSEWHERE)
     if people := counted["person"].str.split(SEVERAL).explode().drop_nulls().n_unique():
         findings.append(f"Different people: {people:,}.")
-    return Outcome("", dataset, [*findings, "Nothing was stored."], table)
+    if taken := "; ".join(f"{role} from {' and '.join(fields)}" for role, fields in source.roles.items()):
+        findings.append(f"Read: {taken}.")
+    return Outcome("", dataset, [*findings, *source.notes, "Nothing was stored."], table)
 
 
 def _problem(uri: str, known: dict[str, Any]) -> str | None:
