@@ -15,6 +15,7 @@ from pillow_heif import register_heif_opener
 from clipbias.cores import CORES
 from clipbias.encoding import formats
 from clipbias.errors import ClipbiasError, first_line
+from clipbias.memory import release_freed_memory
 
 DECODING_VERSION = 1
 """Raised whenever ordinary files would give other pixels, so that stored vectors are made again."""
@@ -23,7 +24,7 @@ MAX_PIXELS = 175_000_000
 MAX_FILE_BYTES = 512 * 2**20
 _MAX_SIDE = 1_000_000
 _MAX_ASPECT = 64
-_LARGE, _SHRUNK, _STRIP = 40_000_000, 16_000_000, 4_000_000
+_LARGE, _SHRUNK, _STRIP = 52_000_000, 6_000_000, 500_000
 
 # The memory that a pixel takes while it is decoded. Pillow hands some other formats, such as EPS, to outside programs.
 _BYTES = {
@@ -146,7 +147,11 @@ def _picture(data: bytes) -> Image.Image:
         image.load()
         turn = _turn(image)
         white = _white(image) if image.mode.startswith("I") or image.mode == "F" else None
-        image = _shrunk(image, white) if image.width * image.height > _LARGE else _to_rgb(image, white)
+        if image.width * image.height > _LARGE:
+            image = _shrunk(image, white)
+            release_freed_memory()  # Or each thread would keep what it once needed.
+        else:
+            image = _to_rgb(image, white)
     if deep_colour:
         image = _brightened(image)
     return image if turn is None else image.transpose(turn)
