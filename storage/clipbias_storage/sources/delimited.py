@@ -35,7 +35,8 @@ def read_rows(path: Place, is_known: Callable[[str], bool]) -> tuple[list[str], 
     _, _, start, _, separator, header = max(candidates, key=lambda candidate: candidate[:4])
     start = -start
     if len(header) == 1 and (spaced := _spaced_header(head)) is not None:
-        start, separator, header = spaced, _SPACES, _header_cells(head[spaced], _SPACES, is_known)
+        start, separator = spaced, _SPACES
+    header = _header_cells(lines[start], separator, is_known)
     if any(is_image_name(cell.partition("#")[0]) for cell in header):
         raise ClipbiasError(
             f"{path.name} has no header: line {start + 1} already names an image. "

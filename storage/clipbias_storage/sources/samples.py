@@ -48,7 +48,10 @@ def _contents(sidecars: Mapping[str, Callable[[], bytes]], roles: Roles) -> tupl
             continue
         if len(data := read()) > LARGEST_SIDECAR:
             raise ValueError
-        value: Any = (json.loads(data) if data.strip() else {}) if kind == "json" else as_text(data).strip()
+        if kind == "json":
+            value: Any = json.loads(data) if data.strip() else {}
+        else:  # A dataset has millions of these, and finding the encoding costs more than all else.
+            value = (data.decode() if data.isascii() else as_text(data)).strip()
         if asked:
             further[name if kind == "json" and name else field] = value
         if kind in kinds:
