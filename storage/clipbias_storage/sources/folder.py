@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -138,10 +139,10 @@ def _image(top: str, path: str, sidecars: dict[str, str], roles: Roles, layout: 
 def _read(uri: str) -> bytes:
     if on_s3(uri):
         return s3.store().cat_file(uri)
-    if not Path(uri).is_file():  # A pipe would never answer.
-        raise ValueError
     try:
-        with Path(uri).open("rb") as stream:
-            return stream.read(LARGEST_SIDECAR + 1)
+        status = (file := Path(uri)).stat()
+        if stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_SIDECAR:  # A pipe would never answer.
+            return file.read_bytes()
     except OSError as error:
         raise ValueError from error
+    raise ValueError
