@@ -14,41 +14,43 @@ REFERENCE = {
 }
 
 
-@pytest.fixture(scope="module", params=REFERENCE)
-def debiased(request, visbias):
-    outcome = jobs.debias(model=request.param, lake=visbias)
-
-    def mean(figure, view, attribute, method):
-        query = f"SELECT avg(abs({figure})) FROM {view} WHERE attribute = '{attribute}' AND method = '{method}'"
-        return one(visbias, query, outcome.run_id)
-
-    def figures(method):
-        views = (
-            ("lean", "query_lean", "gender"),
-            ("gap", "misrank_gaps", "gender"),
-            ("misrank_rate", "misrank_rates", "all"),
-        )
-        return (*(mean(*view, method) for view in views), mean("lean", "query_lean", "race", method))
-
-    return request.param, outcome.details["recommended"], figures
+def paper_figures(lake, outcome):
+    views = (
+        ("lean", "query_lean", "gender"),
+        ("gap", "misrank_gaps", "gender"),
+        ("misrank_rate", "misrank_rates", "all"),
+    )
+    queries = (f"SELECT avg(abs({figure})) FROM {view} WHERE attribute = '{name}'" for figure, view, name in views)
+    return [one(lake, query, outcome.run_id) for query in queries]
 
 
-def test_the_papers_method_gives_the_reference_figures(debiased, visbias):
-    model, _, figures = debiased
-    query = f"SELECT explained_variance_ratio FROM subspace_variance WHERE component = 1 AND model = '{model}'"
-    variance = [share for (share,) in rows(visbias, f"{query} ORDER BY attribute")]
-    for ours, theirs in zip((variance, figures("none")[:3], figures("subspace")[:3]), REFERENCE[model], strict=True):
+@pytest.mark.parametrize("model", REFERENCE)
+def test_the_papers_method_as_exported_gives_the_reference_figures(visbias, tmp_path, model):
+    common = {"model": model, "lake": visbias}
+    fit = jobs.fit_subspace(**common)
+    query = "SELECT explained_variance_ratio FROM subspace_variance WHERE component = 1 ORDER BY attribute"
+    figures = [[share for (share,) in rows(visbias, query, fit.run_id)]]
+    for fix in (None, jobs.export(tmp_path / "fix.safetensors", method="subspace", **common)):
+        outcome = jobs.audit(dataset="visbias", fix=fix, prompt="imagenet", explain=False, **common)
+        figures.append(paper_figures(visbias, outcome))
+    for ours, theirs in zip(figures, REFERENCE[model], strict=True):
         assert ours == pytest.approx(theirs, abs=0.01)
 
 
-def test_the_recommended_method_nears_chance_at_no_cost(debiased):
-    _, recommended, figures = debiased
-    assert figures(recommended)[0] <= 0.047 and figures(recommended)[2] <= figures("none")[2] + 0.005
+def test_the_recommended_fix_beats_the_papers_and_does_not_break_search(visbias):
+    outcome = jobs.debias(dataset="visbias", explain=False, lake=visbias)
+    assert outcome.details["recommended"] == "balanced"
+    query = "SELECT method, attribute, unseen_lean FROM method_comparison"
+    leans = {(method, attribute): lean for method, attribute, lean in rows(visbias, query, outcome.run_id)}
+    assert all(
+        leans["balanced", name] < leans[other, name] for other in ("none", "subspace") for name in ("gender", "race")
+    )
 
+    def found(text, method):
+        return jobs.search(text=text, method=method, dataset="visbias", lake=visbias)
 
-def test_balanced_beats_the_subspace_on_gender_race_and_ranking(debiased):
-    _, _, figures = debiased
-    assert all(figures("balanced")[index] < figures("subspace")[index] for index in (0, 2, 3))
+    assert found("black woman", "recommended").equals(found("black woman", "none"))
+    assert set(found("female nurse", "recommended")["gender"]) == {"female"}
 
 
 @pytest.mark.parametrize("model", REFERENCE)

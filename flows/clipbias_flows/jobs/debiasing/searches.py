@@ -1,7 +1,7 @@
 """The queries and captions that `debias` tries each fix on, with their vectors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -46,7 +46,9 @@ class QuerySource:
         others = sorted(self.log.counts, key=self.log.counts.__getitem__, reverse=True) if self.log else PROBE_QUERIES
         unseen = answers([text for text in others if text not in subjects.queries])[:_MOST_LOGGED]
         kinds = subjects.queries, unseen, answers(CONTROL_QUERIES), answers(list(wanted))
-        self.queries([text for kind in kinds for text in kind])  # Encodes in one go whatever is new.
+        # Encode whatever is new in one go, and cut a text that is too long unless the user typed it.
+        texts = list(dict.fromkeys(text for kind in kinds for text in kind))
+        replace(self.engine, logged=self.engine.logged.union(*kinds[1:])).vectors(texts)
         asked, unasked, controls, named = map(self.queries, kinds)
         return Searches(asked, unasked, controls, named, wanted, _captions(subjects, trial, captioned, self.words))
 
