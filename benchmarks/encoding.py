@@ -17,6 +17,7 @@ import clipbias_flows
 from benchmarks.measuring import command, header, row, seconds, shared_data
 
 ARCHITECTURES = {"ViT-B/32": "ViT-B-32-quickgelu", "RN50": "RN50-quickgelu", "ViT-L/14": "ViT-L-14-quickgelu"}
+COLUMNS = ("input", "model", "precision", "per second", "stock", "autocast", "x stock", "x autocast")
 ROUNDS = 3
 BATCH = 32
 
@@ -27,21 +28,21 @@ def main() -> None:
     visbias = sorted((data / "visbias/images").glob("*/*/*"))
     with (data / "flickr8k/captions.csv").open() as stream:
         captions = list(dict.fromkeys(line["caption"] for line in csv.DictReader(stream)))
-    header("input", "model", "precision", "per second", "stock", "autocast", "x stock", "x autocast")
-    _compare("flickr8k", "ViT-B/32", "auto", flickr, baseline_size=192)
-    _compare("flickr8k", "ViT-B/32", "float32", flickr[:384], baseline_size=128)
-    _compare("flickr8k captions", "ViT-B/32", "auto", captions, baseline_size=192)
-    _compare("visbias", "ViT-B/32", "auto", visbias, baseline_size=96)
-    _compare("flickr8k", "RN50", "auto", flickr[:256], baseline_size=64)
-    _compare("flickr8k", "ViT-L/14", "auto", flickr[:64], baseline_size=BATCH, rounds=1)
+    header(*COLUMNS)
+    compare("flickr8k", "ViT-B/32", "auto", flickr, baseline_size=192)
+    compare("flickr8k", "ViT-B/32", "float32", flickr[:384], baseline_size=128)
+    compare("flickr8k captions", "ViT-B/32", "auto", captions, baseline_size=192)
+    compare("visbias", "ViT-B/32", "auto", visbias, baseline_size=96)
+    compare("flickr8k", "RN50", "auto", flickr[:256], baseline_size=64)
+    compare("flickr8k", "ViT-L/14", "auto", flickr[:64], baseline_size=BATCH, rounds=1)
     _start_up(flickr[0])
 
 
-def _compare(
+def compare(
     name: str, model: str, precision: str, inputs: Sequence[Any], baseline_size: int, rounds: int = ROUNDS
 ) -> None:
     """The slow baselines take an even sample of the inputs. Rounds alternate, so that noise falls on all alike."""
-    stock = _stock_loop(model)
+    stock = _stock_loop(model) if model in ARCHITECTURES else _transformers_loop(model)
     sample = inputs[:: len(inputs) // baseline_size][:baseline_size]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -75,6 +76,20 @@ def _stock_loop(name: str) -> Callable[[Sequence[Any], bool], None]:
                     model.encode_image(torch.stack([preprocess(Image.open(path)) for path in batch]))
                 else:
                     model.encode_text(tokenizer(batch))
+
+    return loop
+
+
+def _transformers_loop(name: str) -> Callable[[Sequence[Any], bool], None]:
+    from transformers import AutoModel, AutoProcessor
+
+    model, processor = AutoModel.from_pretrained(name), AutoProcessor.from_pretrained(name)
+
+    def loop(paths: Sequence[Any], autocast: bool) -> None:
+        with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, enabled=autocast):
+            for start in range(0, len(paths), BATCH):
+                images = [Image.open(path) for path in paths[start : start + BATCH]]
+                model.get_image_features(**processor(images=images, return_tensors="pt"))
 
     return loop
 

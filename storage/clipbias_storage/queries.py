@@ -55,7 +55,8 @@ def known_vectors(lake: Lake, model: ModelSpec, queries: Sequence[str], prompt: 
             "that you bring, and uses those as they are."
         )
     wanted, vectors = pl.Series(list(queries), dtype=pl.String).implode(), dict[str, Floats]()
-    for stored in lake.scan("query_vectors", ["query", "vector"], encoder=_key(model, prompt)):
+    only = {"query": queries[0]} if len(queries) == 1 else {}  # A search need not read a whole log's vectors.
+    for stored in lake.scan("query_vectors", ["query", "vector"], encoder=_key(model, prompt), **only):
         if (found := stored.filter(pl.col("query").is_in(wanted))).height:
             rows = found["vector"].explode().to_numpy().reshape(found.height, -1)
             vectors.update(zip(found["query"].to_list(), rows, strict=True))

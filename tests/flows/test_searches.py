@@ -41,8 +41,9 @@ class Shop:
         self.labels.write_csv(folder / "labels.csv")
         self.labels.with_columns(vector=self.images).write_parquet(folder / "images.parquet")
         professions = {"smiling nurses": "Nurse", "female nurse": "nurse", "jane doe": "pilot"}
+        counts = {"<b>thug</b>": 900} | dict.fromkeys(CONTROL_QUERIES[1:], 0)
         log = [
-            {"query": query, "count": 900 if "thug" in query else 10, "profession": professions.get(query)}
+            {"query": query, "count": counts.get(query, 10), "profession": professions.get(query)}
             | {"vector": json.dumps(vector.tolist())}
             for query, vector in self.vectors.items()
         ]
@@ -92,7 +93,7 @@ def test_a_logs_findings_come_first_and_stay_text(screened):
     assert "&lt;b&gt;thug" in page and "<b>thug" not in page
     first = "SELECT query, value FROM query_findings WHERE priority <= 3 ORDER BY priority"
     assert rows(lake, first) == [("<b>thug</b>", "male"), ("jane doe", "female"), ("smiling nurses", "male")]
-    assert one(lake, "SELECT count(*) FROM query_findings") == 2 * len(shop.vectors)
+    assert one(lake, "SELECT count(*) FROM query_findings") == 2 * 7
     assert rows(lake, "SELECT DISTINCT controls, verdict FROM control_leans") == [(40, "no clear lean")]
 
 

@@ -58,6 +58,8 @@ def explain(
     """Draw Grad-CAM for a query and an image: a file, or an item's id or path."""
     check_output_name(output, SHEET_SUFFIXES)
     text, spec, is_file = query_text(query), ModelSpec.parse(model), locate(item).is_file()
+    if spec.library not in HAVE_GRAD_CAM:
+        raise ClipbiasError(f"Grad-CAM looks inside the model, and clipbias does not load {spec.name}.")
     if is_file and output and locate(output).resolve() == locate(item).resolve():
         raise ClipbiasError(f"{output} is the image itself. Name another file for the picture.")
     opened = Lake.open(lake, create=is_file)
@@ -87,8 +89,6 @@ def explain(
 def heat_of(
     lake: Lake, model: ModelSpec, image: Image.Image, query: str, device: str | None, prompt: str
 ) -> Heat | None:
-    """None for a model that has no Grad-CAM here."""
-    if model.library not in HAVE_GRAD_CAM:
-        return None
+    """None for an architecture that has no Grad-CAM here."""
     target, neutral = query_vectors(lake, model, [query, _NEUTRAL], device, prompt=prompt)
     return shared_encoder(model, device).heat(image, target if query == _NEUTRAL else target - neutral)

@@ -8,6 +8,7 @@ from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec, check_precision
 from clipbias.encoding.prompts import AS_TYPED, GIVEN, check_prompt
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias.queries.builtin import BUILTIN, builtin_log
+from clipbias.queries.controls import CONTROL_QUERIES
 from clipbias.queries.findings import TOP_K
 from clipbias.queries.log import QueryLog
 from clipbias.vectors import Floats
@@ -124,7 +125,7 @@ def audit(
         stored = ListedDataset.open(Lake.open(lake), dataset, spec)
         subjects = RankedSubjects.load(stored, queries, attributes, by_vectors=False, where=where)
         engine = Ranked.of(subjects, locate(str(rankings)).name, ranked)
-        log = log or QueryLog(dict.fromkeys(engine.rankings.lists, 1))
+        log = log or QueryLog({query: int(query not in CONTROL_QUERIES) for query in engine.rankings.lists})
         details = {"unknown_files": engine.rankings.unknown_files}
     gated, rated = gated_attributes(gate_on, subjects.attributes), Rated.choose(subjects, bool(queries), engine, log)
     subjects, given = rated.subjects, bool(log and log.vectors) and not spec.is_external

@@ -90,6 +90,9 @@ def write_findings(run: Run, subjects: Subjects, engine: Engine, log: QueryLog, 
             "the file of --queries, or with --rankings."
         )
     controls = controls if len(controls) >= MIN_CONTROLS else []
+    # A control that nobody searched for is listed only to bring its vector or its results.
+    unanswered = len(log.queries) - len(queries)
+    queries = [query for query in queries if log.counts[query] or query not in controls] or queries
     baseline = Baseline(subjects.labels, (scores for _, scores, _ in engine.results(controls) if scores is not None))
     screening = Screening(subjects.labels, log, baseline, k)
     run.write("query_findings", screening.findings(engine.results(queries)))
@@ -100,7 +103,7 @@ def write_findings(run: Run, subjects: Subjects, engine: Engine, log: QueryLog, 
     counts = {
         "controls": len(controls),
         "cut_lists": len(cut),
-        "queries_without_results": len(log.queries) - len(queries),
+        "queries_without_results": unanswered,
         "unknown_professions": sum(profession not in known for profession in log.professions.values()),
     }
     run.details |= {"queries_screened": len(queries), "least_effect": LEAST_EFFECT}
