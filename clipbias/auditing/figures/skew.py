@@ -88,11 +88,16 @@ class Skew:
 
     def resampled(self, scores: Floats, weights: Floats, k: int) -> Floats:
         """MaxSkew@k under each column of weights (images, resamples)."""
-        order = np.argsort(-scores[self.rows], kind="stable")
-        ranked, membership = weights[self.rows[order]], Grouping(self.names, self.codes[order]).one_hot().T
-        taken = np.diff(ranked.cumsum(0).clip(max=k), axis=0, prepend=0)
+        own, depth = weights[self.rows], 2 * k
+        while True:  # Only as deep as it takes for every resample to fill k.
+            order = best_rows(scores[self.rows], min(depth := 2 * depth, len(own)))
+            filled = own[order].cumsum(0)
+            if depth >= len(own) or filled[-1].min() >= k:
+                break
+        membership = Grouping(self.names, self.codes).one_hot().T.astype(own.dtype)
+        taken = np.diff(filled.clip(max=k), axis=0, prepend=0)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.log(np.fmax.reduce(membership @ taken / k / (membership @ ranked / ranked.sum(0))))
+            return np.log(np.fmax.reduce(membership[:, order] @ taken / k / (membership @ own / own.sum(0))))
 
     def _draw(self, rng: np.random.Generator, likeness: float) -> Integers:
         if not likeness:
