@@ -1,7 +1,6 @@
 """A real S3 server on loopback, which `.ci/with-s3` starts."""
 
 import os
-import secrets
 import signal
 import subprocess
 import sys
@@ -39,31 +38,6 @@ pytestmark = pytest.mark.skipif("CLIPBIAS_TEST_S3" not in os.environ, reason="ru
 FIGURES = [
     f"SELECT * EXCLUDE (run_id) FROM {view} ORDER BY ALL" for view in ("misrank_rates", "misrank_gaps", "query_lean")
 ]
-
-
-@pytest.fixture(scope="module")
-def bucket():
-    """Dummy keys and a loopback endpoint, so that no client looks for a cloud."""
-    settings = {
-        "AWS_ENDPOINT_URL": os.environ["CLIPBIAS_TEST_S3"],
-        "AWS_ACCESS_KEY_ID": "test",
-        "AWS_SECRET_ACCESS_KEY": "test",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": os.devnull,
-    }
-    with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
-            patch.delenv(name)
-        for name, value in settings.items():
-            patch.setenv(name, value)
-        s3.store().mkdir(name := f"test-{secrets.token_hex(4)}")
-        yield f"s3://{name}"
-
-
-@pytest.fixture
-def remote(bucket):
-    return f"{bucket}/{secrets.token_hex(4)}"
 
 
 def upload(folder, address):
