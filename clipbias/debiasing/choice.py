@@ -10,6 +10,8 @@ SAFE, NO_GAIN, COST_UNKNOWN, HARMS = "clear gain", "no clear gain", "cost unknow
 LEANS = ("lean", "unseen_lean")
 MOST_PAGE_CHANGE = 0.5
 _TIE = 0.002
+_FOLD_NOISE = 2
+"""A fit on a quarter of the images leans up to so many times chance from noise alone, which the final fit will not."""
 _GAP_LIMIT, _OVERSHOOT = 0.01, 0.05
 
 
@@ -39,6 +41,13 @@ LIMITS = {
 def harms(row: Comparison) -> list[str]:
     """The figures that the method makes worse."""
     found = [name for name, limit in LIMITS.items() if name in row.figures and limit.passed_by(row.figures[name])]
+    if not row.for_report:
+        noise = [
+            name
+            for name in LEANS
+            if name in found and row.figures[name].value < _FOLD_NOISE * row.chances[f"chance_{name}"]
+        ]
+        found = [name for name in found if name not in noise]
     if "page_change" in row.figures and row.figures["page_change"].low > MOST_PAGE_CHANGE:
         found.append("page_change")
     return found + ["signed_gap"] * any(map(_opened, row.gaps))

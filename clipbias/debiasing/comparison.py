@@ -42,6 +42,7 @@ class Comparison:
     chances: dict[str, float]
     gaps: Sequence[SignedGap]
     """Those with enough units for a test."""
+    for_report: bool
 
     def as_row(self) -> dict[str, Any]:
         row = {name: getattr(self, name) for name in ("method", "attribute", "targeted", "n", "n_units", "k")}
@@ -66,6 +67,7 @@ def compare(
     targets: Collection[str],
     k: int | None,
     gaps: Sequence[SignedGap],
+    for_report: bool,
 ) -> Comparison:
     """From what was measured in each fold, under the method and under the plain model."""
     figures, chances = {}, {}
@@ -84,4 +86,4 @@ def compare(
         if levels := [fold[name, attribute][0] for fold in measured if (name, attribute) in fold]:
             chances[name] = float(np.mean(levels))
     counts = len(labels), labels.units.count
-    return Comparison(method, attribute, attribute in targets, *counts, k, figures, chances, gaps)
+    return Comparison(method, attribute, attribute in targets, *counts, k, figures, chances, gaps, for_report)

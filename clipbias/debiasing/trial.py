@@ -156,6 +156,7 @@ class Trial:
                         for after, before in zip(gaps[name], gaps[PLAIN], strict=True)
                         if after.attribute == attribute
                     ],
+                    for_report=for_report,
                 )
                 for attribute in labels.attributes
             ]

@@ -20,7 +20,7 @@ from clipbias_flows.jobs.auditing.labelling import INTERSECTION
 from clipbias_flows.jobs.auditing.scoring import Subjects
 from clipbias_flows.jobs.auditing.screening import Rated
 from clipbias_flows.jobs.debiasing.fit_subspace import subspace_fit
-from clipbias_flows.jobs.debiasing.searches import QuerySource
+from clipbias_flows.jobs.debiasing.searches import QuerySource, most_searched
 from clipbias_flows.jobs.report import check_output_name, publish_report
 from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
@@ -31,6 +31,8 @@ from clipbias_storage.labels import column_name
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location, locate
 from clipbias_storage.sources.query_logs import read_query_log
+
+_STAND_INS = 10
 
 
 def debias(
@@ -73,7 +75,9 @@ def debias(
         raise UsageError("The queries have their own vectors, so --prompt has no use. Drop one or the other.")
     engine = Cosines.of(subjects, log, prompt, device)
     rated = Rated.choose(subjects, bool(queries), engine, log)
-    subjects = rated.subjects if rated.subjects.queries else subjects
+    subjects, recorded = rated.subjects, rated.parameters
+    if log and not subjects.queries:  # Without professions, the most searched stand in, and stay off the run's record.
+        subjects, recorded = replace(subjects, queries=most_searched(log)[:_STAND_INS]), {"queries": []}
     captioned = Dataset.open(opened, captions, spec) if captions else None
     targeted, trial = _targets(subjects, targets), _trial(subjects, seed)
     asked = [name for name in dict.fromkeys(methods) if name != PLAIN]
@@ -89,7 +93,7 @@ def debias(
     audited = source.queries(subjects.texts if every else subjects.queries)
     given = bool(log and log.vectors) and not spec.is_external
     options = {"prompt": GIVEN if given else prompt, "targets": targeted, "captions": captions, "seed": seed}
-    options |= {"query_log": str(query_log), **rated.parameters} if log else {}
+    options |= {"query_log": str(query_log), **recorded} if log else {}
     run = subjects.start_run("debias", methods=list(chosen), fit_id=fit.id if fit else None, **options)
     with run.recorded(), progress("Trying methods", len(chosen) + 2) as advance:
         if fit:

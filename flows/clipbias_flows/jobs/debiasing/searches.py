@@ -43,7 +43,7 @@ class QuerySource:
         """Where the user brings the vectors, only the texts that have one are tried."""
         subjects, answers = self.engine.subjects, self.engine.answers
         wanted = named_queries(trial.labels, [name for name in subjects.attributes if name != INTERSECTION])
-        others = sorted(self.log.counts, key=self.log.counts.__getitem__, reverse=True) if self.log else PROBE_QUERIES
+        others = most_searched(self.log) if self.log else PROBE_QUERIES
         unseen = answers([text for text in others if text not in subjects.queries])[:_MOST_LOGGED]
         kinds = subjects.queries, unseen, answers(CONTROL_QUERIES), answers(list(wanted))
         # Encode whatever is new in one go, and cut a text that is too long unless the user typed it.
@@ -59,6 +59,10 @@ class QuerySource:
             return {}
         named = self.log.named(dict.fromkeys(self.words, ()))
         return {text: named[text] for text in self.log.names}
+
+
+def most_searched(log: QueryLog) -> list[str]:
+    return sorted(log.counts, key=lambda query: -log.counts[query])
 
 
 def _captions(subjects: Subjects, trial: Trial, named: Dataset | None, words: NamingWords) -> Captions | None:
