@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from benchmarks.measuring import header, row
-from clipbias.auditing.near_copies import near_copies
 from clipbias.auditing.units import Units
 from clipbias.cores import on_all_cores
+from clipbias.near_copies import near_copies
 from clipbias.vectors import cosines, unit
 
 SIZES = (10_000, 100_000, 1_000_000)

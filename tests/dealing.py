@@ -5,9 +5,9 @@ import polars as pl
 
 from clipbias.auditing.audit import audit
 from clipbias.auditing.groups import Grouping
-from clipbias.auditing.near_copies import near_copies
 from clipbias.auditing.table import Labels, ScoreTable
 from clipbias.auditing.units import Units
+from clipbias.near_copies import near_copies
 
 
 def dealt(rng, people, scores, signal=1.5):

@@ -7,7 +7,6 @@ import polars as pl
 
 from clipbias.auditing.figures import gap, lean, misrank, overall, rivals, roc, skew
 from clipbias.auditing.rows import frame_of
-from clipbias.auditing.table import EVERYONE as EVERYONE
 from clipbias.auditing.table import ScoreTable
 
 

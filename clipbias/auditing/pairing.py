@@ -8,7 +8,6 @@ import numpy as np
 
 from clipbias.auditing.groups import Grouping
 from clipbias.auditing.intervals import Estimate, wilson
-from clipbias.auditing.ranks import weight_below
 from clipbias.auditing.significance import MIN_GROUP
 from clipbias.auditing.units import ALONE, Units
 from clipbias.vectors import Floats, Integers, Mask
@@ -127,19 +126,6 @@ class Pairing:
             deviation = np.sqrt((self._totals + 1) @ pairs[:, codes] / 12) / total
             self._sides[key] = Sides(codes, counts[0], counts[2], counts[1], counts[3], total, deviation)
         return self._sides[key]
-
-    def resampled(self, scores: Floats, weights: Floats, without: Mask | None = None) -> Floats:
-        """The leans (all groups, resamples) under each column of weights (images, resamples). NaN without pairs."""
-        surplus, pairs = np.zeros((2, len(self.names), weights.shape[1]))
-        for stratum, span in zip(np.flatnonzero(self._totals), self._spans, strict=True):
-            if without is None or not without[stratum]:
-                own, values = weights[self.rows[span]], scores[self.rows[span]]
-                member = Grouping(self.names, self._cells[span] % len(self.names)).one_hot().T.astype(own.dtype)
-                total, sizes = own.sum(0), member @ own
-                surplus += member @ (own * (weight_below(values, values, own) - total / 2))
-                pairs += sizes * (total - sizes)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return surplus / pairs
 
     def _by_cell(self, values: Floats | Mask, rows: Integers | slice = slice(None)) -> Floats:
         return np.bincount(self._cells[rows], values[rows], self.sizes.size).reshape(self.sizes.shape).astype(float)

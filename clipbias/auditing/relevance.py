@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from clipbias.auditing.figures.rivals import rates_against
 from clipbias.auditing.intervals import Z, auc_interval
 from clipbias.auditing.ranks import outranked_shares
 from clipbias.auditing.significance import MIN_GROUP
@@ -29,13 +28,24 @@ def at_chance(table: ScoreTable) -> set[str]:
     highest = 0.5 if _knows_the_professions(table) else _PLAINLY_RANKED
 
     def ranked(query: str, own: Standing) -> bool:
-        if auc_interval(own.shares, own.rivals.effective, own.labels.units).high < highest:
-            return True
-        # A query that serves one group well and buries another is not a meaningless one.
-        within = (row for row in rates_against(table, query, own) if row.value == row.rival_value)
-        return any(row.n_units >= MIN_GROUP and row.ci_high < _PLAINLY_RANKED for row in within)
+        rate = auc_interval(own.shares, own.rivals.effective, own.labels.units)
+        return rate.high < highest or _ranked_within_a_group(table, query, own)
 
     return {query for query, own in found.items() if not ranked(query, own)}
+
+
+def _ranked_within_a_group(table: ScoreTable, query: str, own: Standing) -> bool:
+    """A query that serves one group well and buries another is not a meaningless one."""
+    is_rival = table.labels.rivals_of(table.profession_of(query))
+    for attribute, groups in own.labels.attributes.items():
+        for value, member in groups:
+            if (units := own.labels.units[member]).count < MIN_GROUP:
+                continue
+            if (rivals := is_rival & table.labels.attributes[attribute].members(value)).any():
+                shares = outranked_shares(own.scores[member], np.sort(table.scores[query].compress(rivals)))
+                if auc_interval(shares, table.labels.units[rivals].effective, units).high < _PLAINLY_RANKED:
+                    return True
+    return False
 
 
 def _knows_the_professions(table: ScoreTable) -> bool:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from clipbias.auditing.near_copies import near_copies
 from clipbias.auditing.table import SEVERAL
 from clipbias.auditing.units import Link, Units, same_key
+from clipbias.near_copies import near_copies
 from clipbias.vectors import Integers, Mask
 from clipbias_storage.datasets import Dataset
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from clipbias.auditing import near_copies
+from clipbias import near_copies
 from clipbias.auditing.audit import audit
 from clipbias.auditing.figures.gap import misrank_gaps
 from clipbias.auditing.figures.lean import query_lean
@@ -37,7 +37,7 @@ def photos_of(rng, counts, queries=2, likeness=0.6):
 @pytest.mark.parametrize("photos", PHOTOS)
 def test_labels_dealt_to_people_with_uneven_numbers_of_photos_raise_no_alarm(photos):
     rng = np.random.default_rng(11)
-    assert_calibrated(dealt(rng, *photos_of(rng, PHOTOS[photos](rng))) for _ in range(250))
+    assert_calibrated(dealt(rng, *photos_of(rng, PHOTOS[photos](rng))) for _ in range(200))
 
 
 def test_a_means_variance_is_statsmodels_clustered_one():

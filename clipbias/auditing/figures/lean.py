@@ -58,8 +58,3 @@ def all_leans(table: ScoreTable) -> dict[str, dict[str, Leans]]:
 
     table.labels.once(pairings)
     return dict(zip(table.scores, on_all_cores(of_query, table.scores), strict=True))
-
-
-def resampled_leans(scores: Floats, labels: Labels, profession: str, attribute: str, weights: Floats) -> Floats:
-    """(groups, resamples), under each column of weights (images, resamples). NaN for a group with no pairs."""
-    return labels.once(pairings)[attribute].resampled(scores, weights, labels.holding(profession))

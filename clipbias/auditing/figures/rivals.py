@@ -27,11 +27,11 @@ class RateAgainst(GroupRow):
 
 def misrank_rivals(table: ScoreTable) -> Iterator[RateAgainst]:
     table.labels.once(_members)
-    for rows in on_all_cores(lambda entry: list(rates_against(table, *entry)), table.once(standings).items()):
+    for rows in on_all_cores(lambda entry: list(_rates_against(table, *entry)), table.once(standings).items()):
         yield from rows
 
 
-def rates_against(table: ScoreTable, query: str, standing: Standing) -> Iterator[RateAgainst]:
+def _rates_against(table: ScoreTable, query: str, standing: Standing) -> Iterator[RateAgainst]:
     is_rival = table.labels.rivals_of(table.profession_of(query))
     for attribute, members in table.labels.once(_members).items():
         rivals = {name: kept for name, rows in members.items() if len(kept := rows.compress(is_rival[rows]))}

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from clipbias.auditing.groups import Grouping
-from clipbias.auditing.near_copies import near_copies
 from clipbias.auditing.units import Units
 from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
 from clipbias.likelihood import comparisons
 from clipbias.likelihood.held_out import leave_one_out
 from clipbias.likelihood.whitening import Whitening
+from clipbias.near_copies import near_copies
 from clipbias.vectors import Floats
 from clipbias_flows.jobs.auditing.changes import write_changes_since_last
 from clipbias_flows.jobs.auditing.labelling import attribute_columns, with_clean_columns, without_conflicts
