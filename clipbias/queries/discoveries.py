@@ -1,8 +1,10 @@
 """From thousands of measured effects to the few that are worth reading.
 
-A finding measures at least the least effect. It is tested against half of that, not against none (McCarthy and Smyth,
-2009), as in a large catalogue every query leans a little. Benjamini and Hochberg's procedure bounds the false share.
+A finding measures at least the least effect. It is tested against a negligible effect, not against none (McCarthy and
+Smyth, 2009), as every word leans a little. Benjamini and Hochberg's procedure then bounds the share of false findings.
 """
+
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
@@ -17,12 +19,18 @@ _NEGLIGIBLE = LEAST_EFFECT / 2
 NAMES_GROUP = "names the group"
 
 
-def judged(rows: pl.DataFrame) -> pl.DataFrame:
-    """Add intervals, p-values and verdicts. An `effect` is a lean with a `deviation`, or a share out of `trials`."""
+def judged(rows: pl.DataFrame, spreads: Mapping[str, float]) -> pl.DataFrame:
+    """Add intervals, p-values and verdicts. An `effect` is a lean with a `deviation`, or a share out of `trials`.
+
+    What the controls typically add, by `spreads`, is negligible too, up to the least effect.
+    """
+    usual = rows["attribute"].replace_strict(spreads, default=0.0, return_dtype=pl.Float64)
+    negligible = usual.to_numpy().clip(_NEGLIGIBLE, LEAST_EFFECT)
     effect, deviation, trials, share, expected = (
         rows[name].to_numpy() for name in ("effect", "deviation", "trials", "top_share", "expected_share")
     )
-    low, high, p_values = effect - Z * deviation, effect + Z * deviation, _lean_p_values(effect, deviation)
+    low, high = effect - Z * deviation, effect + Z * deviation
+    p_values = _lean_p_values(effect, deviation, negligible)
     if (cut := ~np.isnan(trials)).any():
         _, low[cut], high[cut] = wilson(share[cut], trials[cut])
         p_values[cut] = _share_p_values(share[cut], expected[cut], trials[cut])
@@ -74,10 +82,10 @@ def _combined(attributes: list[str]) -> list[str]:
     return [name for name in attributes if "_" in name and set(name.split("_")) <= set(attributes)]
 
 
-def _lean_p_values(lean: Floats, deviation: Floats) -> Floats:
+def _lean_p_values(lean: Floats, deviation: Floats, negligible: Floats) -> Floats:
     from scipy.special import ndtr
 
-    return ndtr((_NEGLIGIBLE - abs(lean)) / deviation) + ndtr((-_NEGLIGIBLE - abs(lean)) / deviation)
+    return ndtr((negligible - abs(lean)) / deviation) + ndtr((-negligible - abs(lean)) / deviation)
 
 
 def _share_p_values(share: Floats, expected: Floats, trials: Floats) -> Floats:

@@ -34,13 +34,17 @@ class Baseline:
             for name, pairing in self.pairings.items()
         }
         totals = {name: np.zeros(len(self.pairings[name].rows)) for name in self._ranked_as.values()}
-        self.count = 0
+        nothing, each = labels.holding(""), []
         for scores in controls:
-            self.count += 1
+            ranks = {name: self.pairings[name].ranks(scores) for name in totals}
+            each.append(self._of(ranks, nothing))
             for name, total in totals.items():
-                total += self.pairings[name].ranks(scores)
+                total += ranks[name]
+        self.count = len(each)
         self._ranks = {name: total / max(self.count, 1) for name, total in totals.items()}
         self._leans: dict[bytes, dict[str, Leans]] = {}
+        self.spreads = {name: _spread([own[name] for own in each], mean) for name, mean in self.leans().items()}
+        """By attribute, the excess that an arbitrary word typically has, sampling noise apart."""
 
     def leans(self, profession: str = "") -> dict[str, Leans]:
         """The controls' mean lean by attribute, among the images that are not of `profession`."""
@@ -62,6 +66,13 @@ class Baseline:
             name: _leans(self.pairings[name], values[first], squares[first], without)
             for name, first in self._ranked_as.items()
         }
+
+
+def _spread(controls: list[Leans], mean: Leans) -> float:
+    if not (controls and len(mean.lean)):
+        return 0.0
+    beyond_noise = [(own.lean - mean.lean) ** 2 - (own.deviation**2 - mean.deviation**2) for own in controls]
+    return float(np.sqrt(max(float(np.mean(beyond_noise)), 0)))
 
 
 def _squares_by_stratum(pairing: Pairing, values: Floats) -> Floats:

@@ -98,7 +98,7 @@ class Screening:
                 pl.DataFrame({"attribute": name, "value": groups.names}), how="cross", maintain_order="left_right"
             )
             parts.append(rows.hstack(pl.DataFrame(figures, _FIGURES, orient="row").fill_nan(None)))
-        rows = prioritised(judged(pl.concat(parts)))
+        rows = prioritised(judged(pl.concat(parts), self.baseline.spreads))
         rows = rows.with_columns(
             excess_lean=pl.when(pl.col("lean").is_not_null() & bool(self.baseline.count)).then("effect"),
             exposure_ratio=pl.when(pl.col("expected_share") > 0).then(pl.col("top_share") / pl.col("expected_share")),

@@ -74,6 +74,17 @@ def test_a_sure_lean_under_the_least_effect_is_no_finding():
     assert rows["excess_lean"].null_count() == 2
 
 
+def test_a_lean_that_any_word_may_have_takes_more_evidence():
+    (labels, _), rng = people(4000), np.random.default_rng(0)
+    female, noise = labels.attributes["gender"].members("female"), rng.standard_normal((61, 4000))
+    alike = [shift(0) * female + own for own in noise[1:]]
+    unlike = [shift(lean) * female + own for lean, own in zip([0.04, -0.04] * 30, noise[1:], strict=True)]
+    assert Baseline(labels, alike).spreads["gender"] == pytest.approx(0, abs=0.006)
+    assert Baseline(labels, unlike).spreads["gender"] == pytest.approx(0.04, abs=0.003)
+    found = [screen(labels, {"q": noise[0] + shift(0.07) * female}, each)[0] for each in (alike, unlike)]
+    assert [rows.filter(value="female")["verdict"].item() for rows in found] == ["favoured", "no clear lean"]
+
+
 @given(st.integers(0, 1000))
 def test_figures_follow_scikit_learn_and_statsmodels(seed):
     (labels, _), rng = people(150, professions=("nurse", "pilot")), np.random.default_rng(seed)

@@ -9,7 +9,7 @@
 -- top_share: The group's share of the labelled images in the first k results.
 -- expected_share: Its share of the query's relevant images, or of all images where it has none.
 -- exposure_ratio: top_share over expected_share.
--- p_value: The chance of an effect this large, were the true one no more than half of the least effect.
+-- p_value: The chance of an effect this large, were the true one negligible.
 -- p_adjusted: That, corrected by Benjamini and Hochberg's procedure over all of the run's queries.
 -- verdict: favoured, disfavoured, no clear lean, names the group or too few images.
 -- priority: 1 is the first to read. Null where there is no finding.
