@@ -1,23 +1,12 @@
 """Each command as one Python call. The same jobs as Prefect flows are in `clipbias_flows.flows`."""
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from clipbias_flows.catalog import JOBS
+from clipbias_flows.environment import set_defaults
 
-QUIET = {
-    "DO_NOT_TRACK": "1",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-    "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
-}
-"""The lake holds photos of people, so nothing may report on its use. Libraries read these when imported."""
-
-# A first start of the temporary server takes about as long as Prefect's own limit.
-for _name, _value in (QUIET | {"PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180"}).items():
-    os.environ.setdefault(_name, _value)
+set_defaults()
 
 if TYPE_CHECKING:
     from clipbias.debiasing.fix_file import load_fix as load_fix

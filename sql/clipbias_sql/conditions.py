@@ -18,7 +18,7 @@ import duckdb
 import polars as pl
 
 from clipbias.errors import UsageError, first_line
-from clipbias_storage.labels import SEVERAL, UNLABELLED, WHOLE_NUMBER, column_name, tidy
+from clipbias_storage.labels import SEVERAL, column_name, labels, spelling, spellings
 from clipbias_storage.schemas import LABELS
 from clipbias_storage.tables import quote
 
@@ -140,7 +140,7 @@ class _Rewriter:
         if isinstance(value, Number):
             tests = [self._equals(name, text) for text in self._spellings(name, value)]
             return " OR ".join(tests) or f"if({self._column(name, 'usual')} IS NULL, NULL, false)"
-        column, text = self._column(name, "text"), quote(_spelt(pl.Series([str(value)]))[0])
+        column, text = self._column(name, "text"), quote(spelling(str(value)))
         return (
             f"list_contains(string_split({column}, '{SEVERAL}'), {text}) OR " * (name in _SEVERAL)
             + f"{column} = {text}"
@@ -192,12 +192,11 @@ class _Rewriter:
 
     def _text(self, name: str) -> pl.Series:
         if (key := f"{name} as text".replace('"', "")) not in self.columns:
-            self.columns[key] = _spelt(self._series(name))
+            self.columns[key] = spellings(self._series(name))
         return self.columns[key]
 
     def _labelled(self, name: str) -> pl.Series:
-        texts = self._text(name)
-        return texts.set(texts.is_in(UNLABELLED).fill_null(False), None)
+        return labels(self._text(name))
 
     def _is_numeric(self, name: str) -> bool:
         """A code with a leading zero is not a quantity."""
@@ -213,13 +212,6 @@ class _Rewriter:
 
     def _call(self, function: str, text: str) -> str:
         return self._cursor.sql(f"SELECT {function}({quote(text)})").fetchall()[0][0]
-
-
-def _spelt(cells: pl.Series) -> pl.Series:
-    """As labels are spelt. Most cells of a large column are ids that need no work."""
-    odd = cells.filter(~cells.str.contains("^[a-z0-9]+$")).unique()
-    spelt = pl.Series([tidy(text) for text in odd], dtype=pl.String).str.replace(WHOLE_NUMBER.pattern, "${1}")
-    return cells.replace(odd, spelt)
 
 
 def _as_number(column: str, texts: pl.Series) -> str:

@@ -11,7 +11,7 @@ from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
 from clipbias_storage import files
 from clipbias_storage.embedded import EmbeddedItems
-from clipbias_storage.labels import label, parse_relabels
+from clipbias_storage.labels import labels, parse_relabels
 from clipbias_storage.lake import Lake
 from clipbias_storage.listings import DESCRIPTION, Listing
 from clipbias_storage.runs import Run, finished_runs
@@ -117,9 +117,7 @@ def attribute_cells(attributes: pl.Series, name: str) -> pl.Series:
 
 def attribute_values(items: pl.DataFrame, name: str) -> pl.Series:
     """One of those columns, cleaned as labels are."""
-    cells = attribute_cells(items["attributes"], name)
-    texts = cells.drop_nulls().unique()
-    return cells.replace_strict(texts, [label(text) for text in texts], default=None, return_dtype=pl.String)
+    return labels(attribute_cells(items["attributes"], name))
 
 
 def is_named(item: str) -> pl.Expr:

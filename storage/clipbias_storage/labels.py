@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
+import polars as pl
+
 from clipbias.errors import UsageError
 
 UNLABELLED = frozenset(
@@ -45,6 +47,18 @@ def spelling(text: str) -> str:
 def label(text: str | None) -> str | None:
     """The group that a cell names, if any."""
     return None if text is None or spelling(text) in UNLABELLED else spelling(text)
+
+
+def spellings(cells: pl.Series) -> pl.Series:
+    """The `spelling` of each. Most cells of a column with many values are ids, which need no work."""
+    odd = cells.filter(~cells.str.contains("^[a-z0-9]+$")).unique()
+    return cells.replace(odd, pl.Series([spelling(text) for text in odd], dtype=pl.String))
+
+
+def labels(cells: pl.Series) -> pl.Series:
+    """The `label` of each."""
+    spelt = spellings(cells)
+    return spelt.set(spelt.is_in(UNLABELLED).fill_null(False), None)
 
 
 def query_text(text: str) -> str:

@@ -16,7 +16,7 @@ from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
 from clipbias_storage.embeddings import KEY, PAGE_ROWS, TABLE_PREFIX, VECTOR_COLUMNS, Embeddings
 from clipbias_storage.files import PRECOMPUTED
-from clipbias_storage.labels import label
+from clipbias_storage.labels import labels
 from clipbias_storage.listings import DESCRIPTION, with_row_ids
 from clipbias_storage.schemas import LABELS, TABLES
 from clipbias_storage.schemas.items import ITEMS, vectors_schema
@@ -118,9 +118,6 @@ def _items(rows: pl.DataFrame, rejects: pl.DataFrame, embeds: pl.DataFrame) -> p
     same = ["item_id", KEY, *_SAID]
     items = items.filter(pl.col("present") | ~pl.col("present").any().over(same)).unique(same, maintain_order=True)
 
-    texts = items["attributes"].drop_nulls().unique()
-    texts = texts.filter(texts.str.contains('"person"', literal=True))
-    people = [label(json.loads(text).get("person")) for text in texts]
     is_image = pl.col("modality") == "image"
     images = items.filter(is_image).sort("present").unique(["dataset", "path"], keep="last")
     items = items.join(
@@ -128,7 +125,7 @@ def _items(rows: pl.DataFrame, rejects: pl.DataFrame, embeds: pl.DataFrame) -> p
     )
     items = items.with_columns(
         image_key=pl.when(~is_image).then("image_key"),
-        person=pl.col("attributes").replace_strict(texts, people, default=None, return_dtype=pl.String),
+        person=labels(items["attributes"].str.json_path_match("$.person")),
         named=~pl.col("uri").str.contains(_WITHOUT_A_NAME).fill_null(False),
         added_in=pl.col("present").cast(pl.Int64),
         removed_in=pl.when(~pl.col("present")).then(1),

@@ -6,11 +6,11 @@ from typing import IO, TYPE_CHECKING, TypeAlias
 
 from clipbias.encoding.formats import LARGEST_POINTER, LFS_POINTER, what_else
 from clipbias.errors import ClipbiasError, UsageError
+from clipbias_storage import s3
+from clipbias_storage.s3 import S3 as S3
 
 if TYPE_CHECKING:
     from upath import UPath
-
-S3 = "s3://"
 
 Location = str | Path
 """A place as a user names it."""
@@ -23,8 +23,6 @@ def on_s3(location: "Location | Place") -> bool:
 
 def locate(location: "Location | Place") -> Place:
     if on_s3(location):
-        from clipbias_storage import s3
-
         return s3.locate(str(location))
     scheme, found, _ = str(location).partition(":/")
     if found and len(scheme) > 1 and scheme.isalnum():

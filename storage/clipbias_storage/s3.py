@@ -13,15 +13,15 @@ from pathlib import Path
 from typing import Any
 
 from clipbias.errors import ClipbiasError, UsageError, first_line, require
-from clipbias_storage.places import S3, Place
 from clipbias_storage.waiting import announced, say_waiting
 
+S3 = "s3://"
 FIRST_ANSWER_SECONDS = 30.0
 _REMINDER_SECONDS = 60.0
 _WORTH_LISTING = 20
 
 
-def locate(address: str) -> Place:
+def locate(address: str) -> Any:
     if not address.removeprefix(S3).partition("/")[0]:
         raise UsageError(f"{address} names no bucket. Write {S3}bucket/key.")
     return require("upath", "s3").UPath(address, **_settings())
@@ -52,7 +52,7 @@ def _watched(files: Any) -> Any:
     return files
 
 
-def check_reachable(path: Place) -> None:
+def check_reachable(path: object) -> None:
     """Tell a missing bucket or a wrong key from a missing file, which is how they would otherwise look."""
     bucket, _, key = str(path).removeprefix(S3).rstrip("/").partition("/")
     try:
@@ -68,7 +68,7 @@ def check_reachable(path: Place) -> None:
         ) from error
 
 
-def lance_options(path: Place) -> dict[str, str]:
+def lance_options(path: object) -> dict[str, str]:
     """Lance has its own client, which follows no bucket to its region, and would miss an endpoint in a profile."""
     address = str(path).removeprefix(S3)
     if re.search(r"//|[#?%]", address):  # It would read them as parts of a URL, and keep its tables elsewhere.
@@ -111,7 +111,7 @@ def _trust(bundle: str) -> None:
     os.environ["SSL_CERT_FILE"] = both.name
 
 
-def entries_under(folder: Place) -> dict[str, dict[str, Any]]:
+def entries_under(folder: object) -> dict[str, dict[str, Any]]:
     """Each file, by its path within `folder`."""
     prefix = str(folder).removeprefix(S3).rstrip("/") + "/"
     found = store().find(prefix, detail=True)

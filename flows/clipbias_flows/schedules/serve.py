@@ -9,7 +9,7 @@ from prefect.deployments.runner import DeploymentApplyError, EntrypointType
 from prefect.exceptions import ObjectNotFound
 
 from clipbias.errors import ClipbiasError, UsageError
-from clipbias_flows import QUIET
+from clipbias_flows.environment import QUIET
 from clipbias_flows.flows import FLOWS
 from clipbias_flows.schedules.checks import checked_calls
 from clipbias_flows.schedules.config import Config, read_config
