@@ -1,6 +1,7 @@
 """Whether a method is safe to ship, and which of the safe ones is best."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -62,15 +63,13 @@ def verdict(rows: Sequence[Comparison]) -> str:
     return SAFE if any({"misrank_rate", "caption_recall"} & row.figures.keys() for row in rows) else COST_UNKNOWN
 
 
-def choose(by_method: Mapping[str, Sequence[Comparison]]) -> str | None:
-    """The safe method that leaves the least lean. A lean under chance counts as chance; a near tie goes to ranking."""
+def choose(by_method: Mapping[str, Sequence[Comparison]], learning: Collection[str]) -> str | None:
+    """The safe method that should leave the least lean once shipped. A near tie goes to the better ranking.
+
+    The methods in `learning` were fitted on a quarter of the images, and on all of them will have half of the noise.
+    """
     leans = {
-        method: fmean(
-            max(row.figures[name].value, row.chances[f"chance_{name}"])
-            for row in rows
-            for name in LEANS
-            if name in row.figures
-        )
+        method: _lean_beyond_chance(rows) / (2 if method in learning else 1)
         for method, rows in by_method.items()
         if verdict(rows) == SAFE
     }
@@ -80,6 +79,16 @@ def choose(by_method: Mapping[str, Sequence[Comparison]]) -> str | None:
         return figure.value if figure else leans[method]
 
     return min((m for m in leans if leans[m] <= min(leans.values()) + _TIE), key=misranks, default=None)
+
+
+def _lean_beyond_chance(rows: Sequence[Comparison]) -> float:
+    """A true lean and the sample's noise add up as squares."""
+    return fmean(
+        math.sqrt(max(row.figures[name].value ** 2 - row.chances[f"chance_{name}"] ** 2, 0))
+        for row in rows
+        for name in LEANS
+        if name in row.figures
+    )
 
 
 def _opened(gap: SignedGap) -> bool:

@@ -34,6 +34,10 @@ class Fitted:
     by_fold: Sequence[Removals]
     by_choice_split: Sequence[Removals]
 
+    @property
+    def learns(self) -> bool:
+        return self.by_fold[0] is not self.whole
+
 
 @dataclass(frozen=True)
 class Decision:
@@ -102,7 +106,7 @@ class Trial:
     def scorer(self, fitted: Fitted, queries: Queries) -> Callable[[Floats, Integers], Floats]:
         """Gives the scores (images, queries) of some vectors, each under the fit of its own fold."""
         whole, mean = queries.fixed(fitted.whole), self.population.mean
-        if all(removals is fitted.whole for removals in fitted.by_fold):
+        if not fitted.learns:
             return lambda vectors, folds: cosines(vectors, whole)
         by_fold = [queries.fixed(removals) for removals in fitted.by_fold]
 
@@ -123,7 +127,8 @@ class Trial:
             "choice": self._compare(fits, on_choice, self._choice_splits, searches, for_report=False),
             "report": self._compare(fits, on_report, [split_of(self._folds, REPORT)], searches, for_report=True),
         }
-        return Decision(halves, choice.choose({name: halves["choice"][name] for name in methods}))
+        learning = [name for name, fitted in methods.items() if fitted.learns]
+        return Decision(halves, choice.choose({name: halves["choice"][name] for name in methods}, learning))
 
     def _compare(
         self,
