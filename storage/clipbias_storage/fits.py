@@ -91,7 +91,7 @@ def list_fits(lake: Lake, kind: str) -> list[dict[str, Any]]:
 def newest_fit(lake: Lake, kind: str, model: ModelSpec, **equal: str) -> Fit | None:
     wanted = {"encoder": model.key, **equal}
     record = next((fit for fit in list_fits(lake, kind) if wanted.items() <= fit.items()), None)
-    return _loaded(lake, record) if record else None
+    return Fit(record, read_arrays(lake, record["run_id"])) if record and not _is_deleted(lake, record) else None
 
 
 def find_fit(lake: Lake, kind: str, name: str, model: ModelSpec | None = None) -> Fit:
@@ -101,12 +101,13 @@ def find_fit(lake: Lake, kind: str, name: str, model: ModelSpec | None = None) -
     if record is None:
         names = ", ".join(sorted({fit["fit"] for fit in fits})) or "none"
         raise ClipbiasError(f"There is no {kind} fit {name!r} (the lake has: {names}). Make one with `clipbias fit`.")
-    return _loaded(lake, record)
+    refuse_if_deleted(lake, record)
+    return Fit(record, read_arrays(lake, record["run_id"]))
 
 
 def refuse_if_deleted(lake: Lake, record: Mapping[str, Any]) -> None:
     """An older fit of the same name must not quietly take its place."""
-    if lake.read("deleted_fits", run_id=record["run_id"]).height:
+    if _is_deleted(lake, record):
         raise DeletedFitError(record)
 
 
@@ -132,6 +133,5 @@ def remake_command(record: Mapping[str, Any]) -> str:
     return shlex.join(words)
 
 
-def _loaded(lake: Lake, record: dict[str, Any]) -> Fit:
-    refuse_if_deleted(lake, record)
-    return Fit(record, read_arrays(lake, record["run_id"]))
+def _is_deleted(lake: Lake, record: Mapping[str, Any]) -> bool:
+    return lake.read("deleted_fits", run_id=record["run_id"]).height > 0

@@ -131,9 +131,19 @@ def test_vectors_that_two_models_brought_are_one_item(tmp_path, forget, lake):
     assert embed(range(1, 10), "external:one more").details["held_back"] == 1 and 4 not in ids(lake)
 
 
-def test_a_vector_from_a_run_that_failed_can_be_forgotten(embed, forget, lake, monkeypatch):
+def test_other_peoples_empty_files_are_no_copies(embed, forget, tmp_path, tiny, lake):
+    manifest = write_files(tmp_path / "staff", staff(range(5)))
+    for name in ("p1.png", "p2.png"):
+        (manifest.parent / name).write_bytes(b"")
+    jobs.embed(manifest, model=tiny, lake=lake)
+    assert forget(where="id = 1001").items.height == one(lake, "SELECT count(*) FROM rejects") == 1
+
+
+@pytest.mark.parametrize(("step", "vectors"), [("add", 0), ("tidy", 2)])
+def test_someone_from_a_run_that_failed_can_be_forgotten(step, vectors, embed, forget, lake, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("clipbias_storage.embeddings.Embeddings.tidy", lambda self: 1 / 0)
+        patch.setattr(f"clipbias_storage.embeddings.Embeddings.{step}", lambda *_: 1 / 0)
         embed(staff(range(3)))
     forget(where="id = 1001")
-    assert one(lake, "SELECT count(*) FROM lake_vectors") == 2 and embed(staff(range(3))).details["forgotten"] == 1
+    assert one(lake, "SELECT count(*) FROM lake_vectors") == vectors
+    assert embed([*staff([0, 2]), ("renamed.png", 1, labels(1))]).details["forgotten"] == 1

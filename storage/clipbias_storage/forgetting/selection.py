@@ -71,7 +71,9 @@ def select(lake: Lake, rows: pl.DataFrame, verdicts: pl.Series, firm: pl.Series 
     theirs = matched.filter(~pl.col("row_id").is_in(pl.concat([corrected, shared]).implode()))
 
     stored = [table.describe([KEY, "content_hash"]) for table in Embeddings.of_every_encoder(lake)]
-    pictures = _with_aliases(theirs.filter(_IMAGE)[KEY], stored)
+    # Two empty files are no copies of a picture.
+    unrejected = theirs.filter(_IMAGE).join(lake.read("rejects", ["item_id"]), on="item_id", how="anti")
+    pictures = pl.concat([_with_aliases(theirs.filter(_IMAGE)[KEY], stored), unrejected[KEY].drop_nulls()])
     copies = rows.filter(_IMAGE, pl.col(KEY).is_in(pictures.implode()))
     made = _made_from(rows, pl.concat([theirs.drop("why").filter(_IMAGE), copies]))
     hashes = pl.concat([pictures, _with_aliases(made[KEY], stored)]).unique()
@@ -129,7 +131,7 @@ def _now_someone_elses(rows: pl.DataFrame, matched: pl.DataFrame) -> tuple[pl.Se
 
 
 def _with_aliases(keys: pl.Series, stored: list[pl.DataFrame]) -> pl.Series:
-    """Those that have a vector, with their hashes under every encoder. Two empty files are no copies of a picture."""
+    """Those that have a vector, with their hashes under every encoder."""
     hashes = [table.filter(pl.col(KEY).is_in(keys.implode()))["content_hash"] for table in stored]
     known = pl.concat([keys.clear(), *hashes]).implode()
     same = [table.filter(pl.col("content_hash").is_in(known)) for table in stored]
