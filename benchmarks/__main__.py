@@ -3,7 +3,19 @@
 import argparse
 from importlib import import_module
 
-SUITES = ("scale", "release", "auditing", "units", "encoding", "search", "screening", "fixes", "editing", "judge")
+SUITES = (
+    "scale",
+    "release",
+    "auditing",
+    "units",
+    "encoding",
+    "siglip",
+    "search",
+    "screening",
+    "fixes",
+    "editing",
+    "judge",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="NAME", help=f"any of: {', '.join(SUITES)} (default: all)")

@@ -13,6 +13,8 @@ import clipbias_flows as jobs
 from clipbias_sql import connect
 from clipbias_storage.lake import Lake
 
+pytestmark = pytest.mark.slow
+
 FIGURES = "SELECT * EXCLUDE (run_id) FROM misrank_gaps ORDER BY ALL"
 DUPLICATES = "SELECT count(*) - count(DISTINCT content_key) FROM lake_vectors"
 

@@ -16,6 +16,8 @@ from people import found, labels, write_files
 import clipbias_flows as jobs
 from clipbias.errors import ClipbiasError
 
+pytestmark = pytest.mark.slow
+
 INDICES = st.integers(0, 30)
 STEPS_OF_EMBED = ["listings.with_row_ids", "embeddings.Embeddings.tidy", "runs.Run._record"]
 STEPS_OF_FORGET = ["_add_once", "_rewrite", "_purge_vectors", "_purge_generated"]
