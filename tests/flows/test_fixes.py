@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from safetensors import safe_open
 from simulated_people import AXES, AXIS_OF, DIM, people, searches
-from support import one, rows
+from support import one, rows, write_people
 
 import clipbias_flows as jobs
 from clipbias import load_fix
@@ -131,3 +131,19 @@ def test_a_fix_of_images_that_version_0_1_stored_still_works(copied, tmp_path):
     np.testing.assert_allclose(named, unit(query), atol=1e-6)
     with safe_open(file, "numpy") as opened:
         assert opened.metadata()["applies_to"] == "query" and json.loads(opened.metadata()["words"])
+
+
+def test_caption_recall_is_of_the_datasets_own_captions_or_of_anothers(lake, tiny, tmp_path):
+    """Every image has the same caption, so it is a hit for exactly one of them."""
+    manifest = write_people(tmp_path / "people", 60)
+    pl.read_csv(manifest).with_columns(caption=pl.lit("a scene")).write_csv(captioned := manifest.with_stem("told"))
+    for source in (manifest, captioned):
+        jobs.embed(source, dataset=source.stem, model=tiny, lake=lake)
+    common = {"methods": ["balanced"], "explain": False, "model": tiny, "lake": lake}
+    query = """SELECT DISTINCT caption_recall FROM (FROM method_choice UNION ALL FROM method_comparison)
+        WHERE method = 'none' ORDER BY ALL"""
+    for dataset, captions in (("told", None), ("manifest", "told")):
+        run = jobs.debias(dataset=dataset, captions=captions, **common)
+        assert np.ravel(rows(lake, query, run.run_id)) == pytest.approx([0, 1 / 30], abs=0.003)
+    with pytest.raises(ClipbiasError, match="no captions"):
+        jobs.debias(dataset="told", captions="manifest", **common)
