@@ -72,9 +72,9 @@ class Skew:
 
     def likeness(self, scores: Floats) -> float:
         """From 0 to 1 in tenths: the share of the scores' variance that the rows of one unit have in common."""
-        shared = self.units[self.units.shared]
-        if shared.count == len(shared.codes):
+        if self.units.effective >= 0.95 * len(self.rows):  # So few repeats move chance by less than its own noise.
             return 0.0
+        shared = self.units[self.units.shared]
         values = scores[self.rows[self.units.shared]].astype(float)
         within = np.square(values - shared.means(values)[shared.numbers]).sum() / (len(values) - shared.count)
         return round(max(1 - float(within) / max(float(scores[self.rows].var()), 1e-30), 0.0), 1)
