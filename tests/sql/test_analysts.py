@@ -63,7 +63,7 @@ def test_every_view_and_column_has_a_comment_and_none_is_left_over(busy):
         columns = {view: set(connection.view(view).columns) for view in view_names()}
     comments = dict(rows(busy, "SELECT view_name, comment FROM duckdb_views()"))
     assert all(comments[view].startswith("One row: ") for view in view_names())
-    meanings = tomllib.loads((Path(clipbias_sql.__file__).parent / "columns.toml").read_text())
+    meanings = tomllib.loads("".join(map(Path.read_text, Path(clipbias_sql.__file__).parent.glob("columns/*.toml"))))
     assert set(meanings.pop("shared")) <= set().union(*columns.values())
     assert all(set(own) <= columns[view] for view, own in meanings.items())
 

@@ -171,7 +171,9 @@ def _rows_with_units(dataset: Dataset, modality: str) -> pl.DataFrame:
     rows = dataset.items(modality, CONTENT).with_columns(number=dataset_units(dataset, modality).units.numbers)
     if modality == "text":  # Two images may have a caption in common.
         rows = rows.with_columns(content=dataset.items(modality, pl.coalesce("path", "content_hash").hash())["path"])
-    return rows.select("row", unit=pl.col("content").min().over("number").hash())
+    least, most = pl.col("content").min().over("number"), pl.col("content").max().over("number")
+    # The least of several hashes is no longer random.
+    return rows.select("row", unit=pl.when(least == most).then(least).otherwise(least.hash()))
 
 
 def _among_first(rows: pl.DataFrame, sorted_units: pl.Series, count: int) -> Mask:
