@@ -16,11 +16,14 @@ def models_folder(chosen: str | Path | None) -> Path:
 
 def hub_folder(name: str, models: Path) -> Path:
     """The folder in `models` that is named like the hub model, or else the hub's copy."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download
 
     local = models / name.rpartition("/")[2]
+    if local.is_dir():
+        return local
     try:
-        return local if local.is_dir() else Path(snapshot_download(name, allow_patterns=["*.json", "*.safetensors"]))
+        hf_hub_download(name, "config.json")
+        return Path(hf_hub_download(name, "model.safetensors")).parent
     except Exception as error:  # The hub's client has many types of its own.
         raise ClipbiasError(
             f"Model {name} could not be downloaded ({first_line(error)}). Put a copy in {local}."

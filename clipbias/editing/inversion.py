@@ -20,7 +20,8 @@ def invert(generator: Generator, networks: LossNetworks, photo: Tensor, steps: i
     distance = networks.distance_from(target)
     shared = photo.new_zeros(1, len(generator.axes), requires_grad=True)
     apart = photo.new_zeros(len(generator.widths), len(generator.axes), requires_grad=True)
-    optimiser = torch.optim.Adam([shared, apart], _LEARNING_RATE)
+    optimiser = torch.optim.Adam([shared], _LEARNING_RATE)
+    optimiser.add_param_group({"params": [apart], "lr": _LEARNING_RATE / 2})
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
 
     def styles() -> Tensor:
