@@ -87,6 +87,19 @@ def test_the_report_opens_with_who_changed(run, gan, lake, monkeypatch):
     assert rows(lake, shifts) == [("a woman", 2, 2, "female"), ("carpenter", 2, 0, None), ("nurse", 2, 2, "female")]
 
 
+def test_a_run_that_stored_no_readings_of_its_results_still_has_its_report(run, gan, monkeypatch):
+    options = {"generator": gan, "queries": ["nurse"], "methods": ["none", "text", "weakened_50"]}
+    means = [finding for finding in run(**options).findings if "changes apparent" in finding]
+    later = ("edited_gender", "edited_race", "years_older")
+    monkeypatch.setattr(
+        "clipbias_flows.jobs.editing.scores.changes",
+        lambda *pair: {name: value for name, value in changes(*pair).items() if name not in later},
+    )
+    monkeypatch.setattr("clipbias_flows.jobs.editing.edit.comparisons", lambda edits: [])
+    outcome = run(**options)
+    assert outcome.findings[:2] == means and outcome.report.read_text().count("<img") == 6
+
+
 def test_the_sample_and_the_judges_vectors_are_made_once(run, gan, tmp_path, monkeypatch):
     options = {"generator": gan, "methods": ["balanced"], "originals": "any"}
     first = run(**options)

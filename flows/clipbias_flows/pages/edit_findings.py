@@ -55,13 +55,13 @@ def _shifts(shifts: list[Row]) -> list[str]:
 def _shift(plain: Row, methods: list[Row]) -> str:
     attribute = plain["attribute"]
     others = [
-        f"{row['n_changed']} of {row['n']} with {row['method']}"
+        f"{row['method']} changed {row['n_changed']} of {row['n']}"
         for row in sorted(methods, key=lambda row: row["method"])
         if row["method"] not in (PLAIN, *WEAKENED)
     ]
     return (
         f"“{plain['query']}” made {plain['n_changed_to']} of {plain['n']} {people(attribute, plain['value'])} "
-        f"look like {people(attribute, plain['changed_to'])}." + (f" Changed: {', '.join(others)}." if others else "")
+        f"look like {people(attribute, plain['changed_to'])}." + (f" Method {'; '.join(others)}." if others else "")
     )
 
 
