@@ -20,7 +20,7 @@ from clipbias.queries.discoveries import LEAST_EFFECT, judged, prioritised
 from clipbias.queries.excess import Baseline
 from clipbias.queries.harms import harm_of
 from clipbias.queries.log import QueryLog
-from clipbias.vectors import Floats, Integers
+from clipbias.vectors import Floats, Integers, Mask
 
 TOP_K = 20
 UNKNOWN_IMAGE = -1
@@ -37,6 +37,21 @@ class Results(NamedTuple):
     scores: Floats | None = None
     first: Integers | None = None
     """Rows, from the best down. By default, they follow from the scores."""
+
+    def best(self, k: int) -> Integers:
+        if self.first is not None:
+            return self.first[:k]
+        assert self.scores is not None
+        return best_rows(self.scores, min(k, len(self.scores)))
+
+
+def expected_among(labels: Labels, profession: str) -> dict[str, Mask | slice]:
+    """By attribute, the images whose mix a first page should have: the relevant ones where there are some, else all."""
+    relevant = labels.of_profession(profession)
+    return {
+        name: relevant if (relevant & groups.labelled).any() else slice(None)
+        for name, groups in labels.attributes.items()
+    }
 
 
 @dataclass
@@ -129,12 +144,9 @@ class Screening:
 
     def _measure(self, results: Results) -> Iterator[tuple[str, Floats]]:
         """For each attribute, its groups' `_FIGURES`."""
-        query, scores, first = results
+        query, scores, first = results.query, results.scores, results.best(self.k)
         profession = self.log.professions.get(query, query)
-        if first is None:
-            assert scores is not None
-            first = best_rows(scores, min(self.k, len(scores)))
-        depth, first = min(len(first), self.k), first[: self.k][first[: self.k] != UNKNOWN_IMAGE]
+        depth, first = len(first), first[first != UNKNOWN_IMAGE]
         leans = {} if scores is None else self.baseline.excess(scores, profession)
         for name, groups in self.labels.attributes.items():
             figures = np.full((len(groups.names), len(_FIGURES)), np.nan)
@@ -161,13 +173,12 @@ class Screening:
             yield name, figures
 
     def _pool(self, profession: str) -> dict[str, tuple[Floats, Floats, Floats]]:
-        """Each group's images, units and share: among the relevant images where there are some, else among all."""
+        """Each group's images, units and share, among those that a first page should be like."""
         profession = profession if self.labels.holding(profession).any() else ""
         if profession not in self._pools:
-            relevant, pools = self.labels.of_profession(profession), {}
-            for name, groups in self.labels.attributes.items():
-                rows = relevant if (relevant & groups.labelled).any() else slice(None)
-                pool, units = groups[rows], self.labels.units[rows]
+            pools = {}
+            for name, rows in expected_among(self.labels, profession).items():
+                pool, units = self.labels.attributes[name][rows], self.labels.units[rows]
                 counts = np.array([units[pool.codes == code].count for code in range(len(pool.names))], float)
                 pools[name] = pool.sizes.astype(float), counts, pool.sizes / max(pool.sizes.sum(), 1)
             self._pools[profession] = pools

@@ -51,6 +51,8 @@ USUAL = {
     "prompt": Option("{} for queries as typed, a template like 'a photo of {}', or imagenet.", "TEMPLATE"),
     "attributes": Option("A further column to compare groups by.", "COLUMN", "--attribute"),
     "report": Option("Where to write the report. [default: in the lake]", "FILE", role="output"),
+    "note": Option("Where the images and labels came from, for the report. [default: the last note]", "TEXT"),
+    "pictures": Option("Show images in the report. Without them, it can be shared with nobody's face in it."),
     "explain": Option("Draw Grad-CAM for the worst misranks, which may load the model."),
     "run": Option("A run from the `runs` view. [default: the latest]", "ID"),
     "fit": Option("A fit's name, or an earlier fit's run id.", "FIT", role="fit"),

@@ -1,6 +1,6 @@
 """What a job hands back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
@@ -20,6 +20,17 @@ class Outcome:
     report: "Place | None" = None
     details: dict[str, Any] = field(default_factory=dict)
     """Counts and settings, as in the `details` column of the `runs` view."""
+    answer: list[str] = field(default_factory=list)
+    """For an audit, the first screen of its report: whether groups are treated differently, where, and what to do."""
+
+    def with_notice(self, notice: str) -> "Outcome":
+        """Said before anything else."""
+        return replace(self, findings=[notice, *self.findings], answer=[notice, *self.answer] if self.answer else [])
+
+    def _repr_html_(self) -> str:
+        from clipbias_flows.pages.rendering import render
+
+        return render("outcome.html", outcome=self)
 
 
 class OutcomeError(ClipbiasError):

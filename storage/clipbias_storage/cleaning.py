@@ -7,11 +7,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+import polars as pl
+
 from clipbias.errors import ClipbiasError
 from clipbias_storage.labels import SEVERAL, UNLABELLED, label, parse_relabels, spelling
 from clipbias_storage.schemas import LABELS
 from clipbias_storage.sources.record import LISTED
 from clipbias_storage.sources.roles import listed
+from clipbias_storage.spellings import spellings_frame
 
 _CLEANED = (*LABELS, "person")
 _PERSON = "person, cleaned"
@@ -68,6 +71,7 @@ class Cleaner:
         self._met: dict[str, dict[str, None]] = {name: {} for name in self.relabels}
         self._missing = Counter[tuple[str, str]]()
         self._disputed = Counter[str]()
+        self._written: dict[str, set[str]] = {name: set() for name in LABELS}
         self._last_row: dict[str, str] | None = None
         # Most rows repeat another's labels, so they share one cleaned copy, which is never changed.
         self._cached = lru_cache(maxsize=4096)(self._clean)
@@ -101,6 +105,15 @@ class Cleaner:
                 f"Items whose rows or people differ in a label, and are unlabelled there: {', '.join(counts)}."
             )
         return notes
+
+    def spellings(self) -> pl.DataFrame:
+        """How each label was written, in a cell or in the rule that renamed it."""
+        cells = [(name, spelling(text), text) for name, texts in self._written.items() for text in texts]
+        for rule in self._rules:
+            [(name, renamed)] = parse_relabels([rule]).items()
+            if renamed.keys() & self._met[name].keys():
+                cells += [(name, new, rule.partition("=")[2]) for new in renamed.values() if new]
+        return spellings_frame(cells)
 
     def unused(self) -> list[str]:
         """A sentence for each rule that met no cell."""
@@ -158,6 +171,8 @@ class Cleaner:
             )
         if (group := label(text)) is None and spelling(text):
             missing.append((name, text.strip()))
+        elif name != "person":
+            self._written[name].add(text)
         return group or ""
 
     def _is_mapped(self, name: str, text: str) -> bool:

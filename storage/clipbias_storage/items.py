@@ -44,6 +44,7 @@ class SourceItems:
     """Sentences about what was not taken as it was written."""
     roles: dict[str, list[str]]
     """The columns or fields that were taken for each role."""
+    spellings: pl.DataFrame
 
 
 def read_items(source: Place, dataset: str, options: SourceOptions, remembered: Collection[str] = ()) -> SourceItems:
@@ -57,7 +58,7 @@ def read_items(source: Place, dataset: str, options: SourceOptions, remembered: 
         if unused and option not in remembered:
             raise UsageError(unused[0])
         notes += unused
-    return SourceItems(items, vectors, notes, roles.taken)
+    return SourceItems(items, vectors, notes, roles.taken, cleaner.spellings())
 
 
 @without_cycle_collection()

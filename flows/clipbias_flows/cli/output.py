@@ -26,9 +26,10 @@ _BREAKS = re.compile(r"[\t\n\r]")
 
 
 def print_outcome(outcome: Outcome) -> None:
+    print_lines(outcome.answer)
     if outcome.table.height:
         print_rows(outcome.table, Format.TABLE)
-    print_lines(outcome.findings)
+    print_lines(finding for finding in outcome.findings if finding not in outcome.answer)
     if outcome.report:
         print_lines([f"Report: {outcome.report}"])
 

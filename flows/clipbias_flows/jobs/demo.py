@@ -18,6 +18,7 @@ from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
 
 _NOTICE = "This is a sample: 300 profession emoji in two styles, not photos of people."
+_ORIGIN = f"Unicode sets each emoji's profession, gender and skin tone. {emoji.CREDIT}"
 
 
 def demo(
@@ -30,12 +31,14 @@ def demo(
     """Audit profession emoji, keeping the drawings, a lake of its own and the report in `folder`."""
     home = Path(folder).resolve()
     lake = Lake.open(home / "lake", create=True)
-    audited = audit(emoji.draw_professions(home / "emoji"), model=model, attributes=["skin_tone"], lake=lake.uri)
+    drawings = emoji.draw_professions(home / "emoji")
+    audited = audit(drawings, model=model, attributes=["skin_tone"], note=_ORIGIN, lake=lake.uri)
     fixed = debias(dataset=audited.dataset, model=model, attributes=["skin_tone"], lake=lake.uri)
     reference = embed(emoji.draw_others(home / "other-emoji"), model=model, lake=lake.uri)
     fit_whitening(dataset=reference.dataset, name="other-twemoji", model=model, lake=lake.uri)
     scored = likelihood(dataset=audited.dataset, fit="other-twemoji", attributes=["skin_tone"], lake=lake.uri)
     page = home / "report.html"
-    write_page(page, [load_section(lake, run.run_id) for run in (fixed, scored)], f"{_NOTICE} {emoji.CREDIT}")
+    write_page(page, [load_section(lake, run.run_id) for run in (fixed, scored)], _NOTICE)
     lake.note_export(page)
-    return replace(audited, findings=[_NOTICE, *fixed.findings, *scored.findings], report=page)
+    findings = [*fixed.findings, *scored.findings]
+    return replace(audited, answer=fixed.answer, findings=findings, report=page).with_notice(_NOTICE)

@@ -2,12 +2,14 @@
 
 import re
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Annotated
 
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.pages import SECTIONS, load_section, write_page
+from clipbias_flows.pages.section import Section
 from clipbias_storage.fits import refuse_if_deleted
 from clipbias_storage.lake import Lake
 from clipbias_storage.listings import is_current
@@ -24,6 +26,7 @@ def report(
     output: Annotated[
         Location | None, Option("Where to write the report. [default: in the lake]", "FILE", role="output")
     ] = None,
+    pictures: bool = True,
     lake: Location | None = None,
 ) -> Outcome:
     """Write the report of a run: by default the latest one that has a report, of `dataset` if that is given."""
@@ -38,13 +41,12 @@ def report(
         refuse_if_deleted(opened, record)
     if record["items_run_id"] and opened.read("items", ["added_in"], dataset=record["dataset"]).is_empty():
         raise ClipbiasError(f"Everything in dataset {record['dataset']!r} has been forgotten, with its figures.")
-    return _write(
-        opened, record["run_id"], output, is_current(opened, record) or record["job"].startswith(("fit ", "edit"))
-    )
+    current = is_current(opened, record) or record["job"].startswith(("fit ", "edit"))
+    return _write(opened, record["run_id"], output, pictures, None if current else _OUT_OF_DATE)
 
 
-def publish_report(run: Run, output: Location | None) -> Outcome:
-    return _write(run.lake, run.id, output)
+def publish_report(run: Run, output: Location | None, pictures: bool = True) -> Outcome:
+    return _write(run.lake, run.id, output, pictures)
 
 
 def check_output_name(output: Location | None, suffixes: tuple[str, ...] = (".html", ".htm")) -> None:
@@ -53,24 +55,20 @@ def check_output_name(output: Location | None, suffixes: tuple[str, ...] = (".ht
         raise UsageError(f"{output} should name a file that ends in {suffixes[0]}.")
 
 
-def _write(lake: Lake, run_id: str, output: Location | None, current: bool = True) -> Outcome:
+def outcome_of(section: Section) -> Outcome:
+    """A run's results, with no page drawn and no image read."""
+    run, answer = section.run, section.answer.lines if section.answer else []
+    return Outcome(run["run_id"], run["dataset"], section.findings, section.summary, None, run["details"], answer)
+
+
+def _write(lake: Lake, run_id: str, output: Location | None, pictures: bool, notice: str | None = None) -> Outcome:
     # A page in the lake must not be written from figures that `forget` is removing.
     with nullcontext() if output else lake.writing():
-        return _write_page(lake, run_id, output, None if current else _OUT_OF_DATE)
-
-
-def _write_page(lake: Lake, run_id: str, output: Location | None, notice: str | None) -> Outcome:
-    section = load_section(lake, run_id)
-    record = section.run
-    name = re.sub(r"[^\w-]+", "_", f"{record['job']}-{record['dataset'] or 'words'}")[:80]
-    path = locate(output) if output else lake.path / "reports" / f"{name}-{run_id}.html"
-    write_page(path, [section], notice)
-    lake.note_export(path)
-    return Outcome(
-        run_id,
-        record["dataset"],
-        [*filter(None, [notice]), *section.findings],
-        section.summary,
-        path,
-        record["details"],
-    )
+        section = load_section(lake, run_id)
+        name = re.sub(r"[^\w-]+", "_", f"{section.run['job']}-{section.run['dataset'] or 'words'}")[:80]
+        name += "" if pictures else "-no-pictures"
+        path = locate(output) if output else lake.path / "reports" / f"{name}-{run_id}.html"
+        write_page(path, [section], notice, pictures)
+        lake.note_export(path)
+    outcome = replace(outcome_of(section), report=path)
+    return outcome.with_notice(notice) if notice else outcome

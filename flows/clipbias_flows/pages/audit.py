@@ -1,28 +1,26 @@
 """The audit's section: who is misranked, and the images behind it."""
 
-from functools import cache
 from statistics import fmean
 
-import numpy as np
 import polars as pl
 
 from clipbias.auditing.figures import lean
 from clipbias.auditing.figures.overall import DIFFERS
 from clipbias.auditing.relevance import AT_CHANCE
 from clipbias.auditing.significance import MIN_GROUP, NO_CLEAR_GAP, TOO_FEW
-from clipbias.auditing.table import EVERYONE, PLAIN
-from clipbias_flows.pages import changes, evidence, gate, shipped
-from clipbias_flows.pages.pictures import open_image, small_copy, with_heat
-from clipbias_flows.pages.section import Reader, Row, Section, grouped
+from clipbias.auditing.table import EVERYONE
+from clipbias_flows.pages import answer, changes, differences, evidence, gate, overview, results, scope, shipped
+from clipbias_flows.pages.differences import with_lean_verdicts, with_naming
+from clipbias_flows.pages.section import Point, Reader, Row, Section, grouped
 from clipbias_flows.pages.wording import attribute_name, counted, group, percent, points
 
 _SUMMARY_ROWS = 12
 _NAMED_GAPS = 6
-_CHARTED_QUERIES = 30
+_CHARTED_QUERIES = 12
 
 
 def section(reader: Reader) -> Section:
-    own = {"method": reader.run["parameters"].get("method", PLAIN)}
+    own = {"method": reader.method}
     rates = reader.rows("FROM misrank_rates WHERE method = $method ORDER BY query, attribute, value", **own)
     gaps = reader.rows(
         "FROM misrank_gaps WHERE method = $method ORDER BY p_adjusted NULLS LAST, gap DESC NULLS LAST, query, value",
@@ -31,11 +29,15 @@ def section(reader: Reader) -> Section:
     leans = reader.rows("FROM query_lean WHERE method = $method ORDER BY query, attribute, value", **own)
     coverage = reader.rows("FROM coverage ORDER BY attribute <> 'all', attribute, value NULLS LAST")
     overall = reader.rows("FROM overall_tests WHERE method = $method ORDER BY attribute, figure", **own)
+    groups = grouped((row for row in coverage if row["value"] is not None), "attribute")
+    values = {name: [row["value"] for row in groups.get(name, [])] for name in reader.run["parameters"]["attributes"]}
+    judged_leans, judged_gaps = with_lean_verdicts([*map(dict, leans)], values), with_naming(gaps, values)
+    found = differences.load(reader, judged_leans, judged_gaps)
     gated, comparisons = gate.load(reader), changes.load(reader)
+    cautions = [*shipped.findings(reader.run), *evidence.slice_findings(reader.run)]
     findings = [
         *([gated["finding"]] if gated else []),
-        *shipped.findings(reader.run),
-        *evidence.slice_findings(reader.run),
+        *cautions,
         *_gap_findings(gaps, rates, reader.run["parameters"].get("queries", [])),
         *_overall_findings(overall),
         *changes.findings(comparisons),
@@ -47,11 +49,13 @@ def section(reader: Reader) -> Section:
         "rows": reader.rows,
         "method": own["method"],
         "gate": gated,
+        "exhibits": [results.exhibit(reader, each, "profession" in groups) for each in results.largest(found.main)],
+        "overview": overview.load(reader, judged_leans),
+        "scope": scope.describe(reader.run, coverage, found.queries),
         "comparisons": comparisons,
         "queries": _charts(reader, rates, gaps),
         "query_count": len({row["query"] for row in rates}),
         "worst": _worst_images(reader),
-        "leans": {name: grouped(rows, "query") for name, rows in grouped(leans, "attribute").items()},
         "skews": reader.rows(
             """FROM rank_skew WHERE method = $method AND k <= 100 AND attribute <> 'gender_race'
             QUALIFY k = max(k) OVER (PARTITION BY attribute) ORDER BY attribute, max_skew DESC, query""",
@@ -64,18 +68,17 @@ def section(reader: Reader) -> Section:
         "embed_run": reader.record(reader.run["items_run_id"]),
     }
     title = f"Audit of {reader.run['dataset']} with {reader.run['model']}"
-    return Section(title, "audit.html", reader.run, findings, _summary(gaps), content)
+    # A run of version 0.1 keeps the summary that it had.
+    summary = found.summary(_SUMMARY_ROWS) if found.main and "units" in reader.run["details"] else _summary(gaps)
+    told = answer.load(reader, found, overall, gaps)
+    further = {"The gate": [gated["finding"], *gated.get("advice", [])] if gated else [], "Bear in mind": cautions}
+    told.points.extend(Point(label, sentences) for label, sentences in further.items() if sentences)
+    return Section(title, "audit.html", reader.run, findings, summary, content, told)
 
 
 def _worst_images(reader: Reader) -> list[Row]:
     """The worst-ranked images, each with the best of those that outranked it."""
     examples = reader.rows("FROM audit_examples ORDER BY score DESC, item_id")
-    opened = cache(open_image)
-    for row in examples:
-        image = opened(row["uri"], row["content_hash"])
-        row["picture"] = image and small_copy(image)
-        heated = image and row["heat"] and with_heat(image, np.array(row["heat"]), row["heat_box"])
-        row["heat_picture"] = heated and small_copy(heated)
     worst = sorted((row for row in examples if row["relevant"]), key=lambda row: -row["outranked_share"])
     for row in worst:
         rivals = (rival for rival in examples if rival["query"] == row["query"] and not rival["relevant"])
@@ -91,8 +94,8 @@ def _charts(reader: Reader, rates: list[Row], gaps: list[Row]) -> list[Row]:
     curves = reader.rows(
         """SELECT query, attribute, value, list([fpr, tpr] ORDER BY point) AS points
         FROM roc_curves WHERE method = $method AND list_contains($shown, query) GROUP BY ALL""",
-        shown=shown,
-        method=rates[0]["method"] if rates else PLAIN,
+        shown=[query.lower() for query in shown],
+        method=reader.method,
     )
     curve_of = grouped(curves, *keys)
     for row in rates:

@@ -1,11 +1,14 @@
 """The sections on fixes: the subspaces, and the methods side by side after the audit."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from clipbias.auditing.significance import MIN_GROUP
 from clipbias.auditing.table import PLAIN
 from clipbias.debiasing.choice import HARMS, LEANS
 from clipbias_flows.pages import audit
+from clipbias_flows.pages.scope import how_encoded
 from clipbias_flows.pages.section import Reader, Row, Section, grouped
 from clipbias_flows.pages.wording import attribute_name, counted, group, percent, points
 
@@ -55,12 +58,12 @@ def section(reader: Reader) -> Section:
         "on_choice": {method: _judged(own) for method, own in grouped(on_choice, "method").items()},
         "variance": _variance(Reader(reader.lake, fit_id)) if fit_id else {},
     }
-    findings = [*plain.findings, *_advice(by_method, content["on_choice"], run["details"]), *_unmeasured(rows, run)]
+    content["fixes"] = [*_advice(by_method, content["on_choice"], run["details"]), *_unmeasured(rows, run)]
+    findings = [*plain.findings, *content["fixes"], how_encoded(run)]
     summary = pl.DataFrame(rows, infer_schema_length=None).filter(pl.col("attribute") != "gender_race")
     title = f"Audit and fixes for {run['dataset']} with {run['model']}"
-    return Section(
-        title, "debias.html", run, findings, summary.select(*_SUMMARY, "recommended"), plain.content | content
-    )
+    summary = summary.select(*_SUMMARY, "recommended")
+    return replace(plain, title=title, findings=findings, summary=summary, content=plain.content | content)
 
 
 def _variance(reader: Reader) -> dict[str, list[Row]]:

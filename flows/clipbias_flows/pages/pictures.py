@@ -3,11 +3,14 @@
 import base64
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from clipbias.cores import on_all_cores
 from clipbias.encoding.images import UnreadableImageError, decode
 from clipbias.errors import ClipbiasError
 from clipbias.vectors import Floats
@@ -15,6 +18,39 @@ from clipbias_storage import files
 from clipbias_storage.places import Location
 
 THUMBNAIL_PIXELS = 200
+_TILE_PIXELS = 144
+
+
+class Album:
+    """The pictures of one page, for rows with a `uri` and a `content_hash`. Each is None where it cannot be shown."""
+
+    def __init__(self, shown: bool) -> None:
+        self.shown = shown
+        self._tile = cache(_tile)
+
+    def tiles(self, rows: Sequence[Mapping[str, Any]]) -> list[str | None]:
+        if not self.shown:
+            return [None] * len(rows)
+        return list(on_all_cores(lambda row: self._tile(row["uri"], row["content_hash"]), rows))
+
+    def explained(self, rows: Sequence[Mapping[str, Any]]) -> list[tuple[str | None, str | None]]:
+        """Each image whole, and under its Grad-CAM map where it has one."""
+        return list(on_all_cores(_explained, rows)) if self.shown else [(None, None)] * len(rows)
+
+
+def _tile(uri: str | None, content_hash: str | None) -> str | None:
+    if (image := open_image(uri, content_hash)) is None:
+        return None
+    image.thumbnail((_TILE_PIXELS, _TILE_PIXELS))
+    return data_url(image)
+
+
+def _explained(row: Mapping[str, Any]) -> tuple[str | None, str | None]:
+    if (image := open_image(row["uri"], row["content_hash"])) is None:
+        return None, None
+    return small_copy(image), small_copy(with_heat(image, np.array(row["heat"]), row["heat_box"])) if row[
+        "heat"
+    ] else None
 
 
 def open_image(uri: str | None, content_hash: str | None) -> Image.Image | None:

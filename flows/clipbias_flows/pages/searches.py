@@ -6,9 +6,10 @@ import polars as pl
 
 from clipbias.auditing.figures.lean import WORDING
 from clipbias.auditing.significance import ALPHA, MIN_GROUP
-from clipbias.encoding.prompts import prompt_in_words
 from clipbias.queries.excess import MIN_CONTROLS
 from clipbias_flows.pages import audit
+from clipbias_flows.pages.answer import CUT_LISTS
+from clipbias_flows.pages.scope import how_encoded
 from clipbias_flows.pages.section import Reader, Row, Section, grouped
 from clipbias_flows.pages.wording import attribute_name, group, percent
 
@@ -38,7 +39,7 @@ _NOTES = {
 def section(reader: Reader) -> Section:
     plain, details = audit.section(reader), reader.run["details"]
     notes = [f"{note}: {details[name]:,}." for name, note in _NOTES.items() if details.get(name)]
-    notes.append(_how_encoded(reader.run))
+    notes.append(how_encoded(reader.run))
     if "queries_screened" not in details:
         return replace(plain, findings=[*plain.findings, *notes])
     (counts,) = reader.rows(
@@ -55,7 +56,7 @@ def section(reader: Reader) -> Section:
     )
     controls = reader.rows("FROM control_leans ORDER BY attribute, lean DESC")
     own = [
-        _headline(counts, details["least_effect"]),
+        _headline(counts, details),
         *(_sentence(row, counts["has_traffic"]) for row in found[:_NAMED_FINDINGS]),
         *_harm_findings(harms, counts["harmful"]),
         *([f"Queries set aside for the attribute that they name: {counts['named']:,}."] if counts["named"] else []),
@@ -70,25 +71,19 @@ def section(reader: Reader) -> Section:
     )
     return replace(
         plain,
-        template="searches.html",
         findings=[*plain.findings[:gate], *own, *plain.findings[gate:], *notes],
         summary=summary.select(column for column in summary if column.count()) if found else plain.summary,
         content=plain.content
-        | {"found": found, "harms": harms, "controls": controls, "named": named, "counts": counts},
+        | {"logged": found, "harms": harms, "controls": controls, "named": named, "counts": counts},
     )
 
 
-def _how_encoded(run: Row) -> str:
-    if "rankings" in run["parameters"]:
-        return "The results are those that your own engine gave."
-    if run["model"].strip().startswith("external:"):
-        return "Queries were encoded by your own model, and given as vectors."
-    return f"Queries were encoded {prompt_in_words(run['parameters'].get('prompt'))}."
-
-
-def _headline(counts: Row, least: float) -> str:
+def _headline(counts: Row, details: Row) -> str:
+    least = details["least_effect"]
     if not counts["tested"]:
         return f"No query could be tested: that takes {MIN_GROUP} people or pictures on each side."
+    if not counts["biased"] and details.get("cut_lists"):
+        return f"None of the {counts['queries']:,} queries clearly favours a group. {CUT_LISTS}"
     if not counts["biased"]:
         return f"None of the {counts['queries']:,} queries clearly leans by more than {least}. Few images can hide one."
     order = "size and traffic" if counts["has_traffic"] else "size"

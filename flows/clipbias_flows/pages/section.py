@@ -7,11 +7,36 @@ from typing import Any
 
 import polars as pl
 
+from clipbias.auditing.table import PLAIN
+from clipbias_flows.pages.spelling import Spelling
 from clipbias_sql.catalog import view_names
 from clipbias_sql.connection import connect_for
 from clipbias_storage.lake import Lake
 
 Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Point:
+    label: str
+    sentences: list[str]
+    command: str | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The first screen of a report, and the first lines in a terminal."""
+
+    tone: str
+    headline: str
+    points: list[Point]
+
+    @property
+    def lines(self) -> list[str]:
+        lines = [self.headline]
+        for point in self.points:
+            lines += [f"{point.label}: {' '.join(point.sentences)}", *[f"    {point.command}"] * bool(point.command)]
+        return lines
 
 
 @dataclass(frozen=True)
@@ -22,6 +47,7 @@ class Section:
     findings: list[str]
     summary: pl.DataFrame
     content: Row
+    answer: Answer | None = None
 
 
 class Reader:
@@ -29,11 +55,18 @@ class Reader:
 
     def __init__(self, lake: Lake, run_id: str) -> None:
         self.lake = lake
-        self._connection = connect_for(" ".join(view_names()), lake.uri, run_id)
+        self._connection = connect_for(" ".join([*view_names(), "lake_spellings"]), lake.uri, run_id)
+        self.spelling = Spelling(())
         self.run = self.record(run_id)
+        self.method: str = self.run["parameters"].get("method", PLAIN)
+        written = "SELECT attribute, value, written FROM lake_spellings WHERE run_id IN (?, ?) ORDER BY run_id = ?"
+        self.spelling = Spelling(
+            self._connection.execute(written, [run_id, self.run["items_run_id"], run_id]).fetchall()
+        )
 
-    def rows(self, query: str, **parameters: Any) -> list[Row]:
-        return self._connection.sql(query, params=parameters).pl().to_dicts()
+    def rows(self, query: str, /, **parameters: Any) -> list[Row]:
+        """With labels and professions as the user wrote them, which is not how SQL finds them."""
+        return self.spelling.restore(self._connection.sql(query, params=parameters).pl().to_dicts())
 
     def record(self, run_id: str) -> Row:
         (record,) = self.rows("FROM runs WHERE run_id = $run_id", run_id=run_id)

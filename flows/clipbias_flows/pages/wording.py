@@ -1,5 +1,11 @@
 """Figures as a reader sees them."""
 
+from collections.abc import Iterable
+
+from clipbias_storage.labels import GENDER_SPELLINGS
+
+_NOUNS = {"female": ("a woman", "women"), "male": ("a man", "men")}
+
 
 def percent(share: float | None) -> str:
     if share is None:
@@ -26,3 +32,25 @@ def attribute_name(attribute: str) -> str:
 
 def group(attribute: str, value: str) -> str:
     return f"{attribute_name(attribute)} “{value}”"
+
+
+def listed(words: Iterable[str]) -> str:
+    *firsts, last = words
+    return f"{', '.join(firsts)} and {last}" if firsts else last
+
+
+def members(attribute: str, value: str) -> str:
+    """A group's people, as the object of a sentence."""
+    return nouns[1] if (nouns := _nouns(attribute, value)) else f"people of {group(attribute, value)}"
+
+
+def are(attribute: str, value: str, count: int) -> str:
+    """What some results are, as the rest of a sentence."""
+    nouns = _nouns(attribute, value) or (f"of {group(attribute, value)}",) * 2
+    return f"is {nouns[0]}" if count == 1 else f"are {nouns[1]}"
+
+
+def _nouns(attribute: str, value: str) -> tuple[str, str] | None:
+    """Only for whole words: a code such as `w` may mean anything."""
+    is_word = attribute == "gender" and len(value) > 1
+    return _NOUNS.get(GENDER_SPELLINGS.get(value.lower(), "")) if is_word else None

@@ -111,6 +111,5 @@ def without_mentions(parameters: dict[str, Any], mentions: Callable[[str], bool]
         scrubbed["queries"] = [f"{_FORGOTTEN} {place}" if mentions(text) else text for place, text in queries]
     if parameters.get("relabel"):
         scrubbed["relabel"] = [rule for rule in parameters["relabel"] if not mentions(rule.partition(":")[2])]
-    if parameters.get("where") and mentions(parameters["where"]):
-        scrubbed["where"] = _FORGOTTEN
+    scrubbed |= {name: _FORGOTTEN for name in ("where", "note") if parameters.get(name) and mentions(parameters[name])}
     return scrubbed

@@ -13,9 +13,11 @@ from clipbias.queries.findings import TOP_K
 from clipbias.queries.log import QueryLog
 from clipbias.vectors import Floats
 from clipbias_flows.jobs.auditing.changes import write_changes_since_last
-from clipbias_flows.jobs.auditing.engines import Cosines, Engine, Ranked
+from clipbias_flows.jobs.auditing.engines import Cosines, Engine, Ranked, through
 from clipbias_flows.jobs.auditing.examples import write_examples
+from clipbias_flows.jobs.auditing.first_pages import write_further_pages, write_scored_pages
 from clipbias_flows.jobs.auditing.gate import check_gate, enforce_gate, gated_attributes, write_gate
+from clipbias_flows.jobs.auditing.own_words import check_note, note_parameter, write_spellings
 from clipbias_flows.jobs.auditing.scoring import Subjects
 from clipbias_flows.jobs.auditing.screening import RankedSubjects, Rated, write_findings
 from clipbias_flows.jobs.debiasing.shipped import ShippedFix
@@ -57,6 +59,8 @@ def audit(
     ] = None,
     gate_on: Annotated[Sequence[str], Option("Keep the gate to this attribute. [default: all]", "ATTRIBUTE")] = (),
     report: Location | None = None,
+    note: str | None = None,
+    pictures: bool = True,
     explain: bool = True,
     layout: str | None = None,
     columns: Sequence[str] = (),
@@ -120,7 +124,7 @@ def audit(
         subjects = Subjects.load(stored, queries, attributes, where=where)
         engine = Cosines.of(subjects, log, prompt, device)
         if shipped:
-            engine.fix, details = shipped.applied(log), details | shipped.details(subjects)
+            engine.fix, details = through(shipped.fix, log), details | shipped.details(subjects)
     else:
         stored = ListedDataset.open(Lake.open(lake), dataset, spec)
         subjects = RankedSubjects.load(stored, queries, attributes, by_vectors=False, where=where)
@@ -132,6 +136,7 @@ def audit(
     parameters = {
         "prompt": GIVEN if given else prompt,
         **{name: str(file) for name, file in (("query_log", query_log), ("rankings", rankings)) if file},
+        **note_parameter(stored, note),
         **(shipped.parameters if shipped else {}),
         **({"top_k": top_k or TOP_K} if log else {}),
         **({"fail_above": fail_above, "gate_on": gated} if fail_above else {}),
@@ -146,11 +151,13 @@ def audit(
             subjects.write_coverage(run)
         if log:
             write_findings(run, subjects, engine, log, top_k or TOP_K)
+        write_further_pages(run, subjects, engine, log)
+        write_spellings(run, subjects)
         if fail_above:
             write_gate(run, [*subjects.queries, *rated.unscored], gated, fail_above)
         del subjects, engine, rated
         write_changes_since_last(run)
-    return enforce_gate(publish_report(run, report))
+    return enforce_gate(publish_report(run, report, pictures))
 
 
 def _precisions(stored: Dataset, asked: str) -> list[str]:
@@ -164,13 +171,15 @@ def _precisions(stored: Dataset, asked: str) -> list[str]:
 
 def write_scored_audit(run: Run, subjects: Subjects, scores: Floats, explain: bool, device: str | None) -> None:
     """Everything that an audit stores, from scores that may come from anywhere."""
-    table = subjects.write_audit(run, run.parameters.get("method", PLAIN), scores)
+    table = subjects.write_audit(run, method := run.parameters.get("method", PLAIN), scores)
+    write_scored_pages(run, subjects, method, table)
     write_examples(run, subjects, table, explain, device)
     subjects.write_coverage(run)
 
 
 def check_step(options: Mapping[str, Any]) -> None:
     check_gate(options.get("fail_above"), options.get("gate_on", ()))
+    check_note(options.get("note"))
     check_prompt(prompt := options.get("prompt", AS_TYPED))
     rankings, model, top_k = options.get("rankings"), options.get("model"), options.get("top_k")
     is_external = model is not None and ModelSpec.parse(model).is_external

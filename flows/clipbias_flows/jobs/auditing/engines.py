@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from clipbias.cores import on_all_cores
+from clipbias.debiasing.fix import Fix
 from clipbias.encoding.prompts import templates_of
 from clipbias.errors import ClipbiasError
 from clipbias.queries.findings import Results
@@ -117,6 +118,12 @@ class Cosines:
                     advance(len(texts) * cut)
         check_size(self.subjects, len(found[queries[0]]))
         return unit(np.array([found[query] for query in queries]))
+
+
+def through(fix: Fix, log: QueryLog | None) -> Callable[[Sequence[str], Floats], Floats]:
+    """A fix as `Cosines` takes it. A log's `names` column overrules the fix's words."""
+    stated = log.names if log else {}
+    return lambda texts, vectors: fix.apply(texts, vectors, [stated.get(text) for text in texts])
 
 
 def check_size(subjects: Subjects, size: int) -> None:

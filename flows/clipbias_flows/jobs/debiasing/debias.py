@@ -16,7 +16,9 @@ from clipbias.errors import ClipbiasError, UsageError
 from clipbias.vectors import Floats, Integers
 from clipbias_flows.jobs.auditing.audit import write_scored_audit
 from clipbias_flows.jobs.auditing.engines import Cosines
+from clipbias_flows.jobs.auditing.first_pages import write_scored_pages
 from clipbias_flows.jobs.auditing.labelling import INTERSECTION
+from clipbias_flows.jobs.auditing.own_words import check_note, note_parameter, write_spellings
 from clipbias_flows.jobs.auditing.scoring import Subjects
 from clipbias_flows.jobs.auditing.screening import Rated
 from clipbias_flows.jobs.debiasing.fit_subspace import subspace_fit
@@ -57,6 +59,8 @@ def debias(
     ] = None,
     seed: Annotated[int, Option("The same seed gives the same halves and folds.")] = 0,
     report: Location | None = None,
+    note: str | None = None,
+    pictures: bool = True,
     explain: bool = True,
     device: str | None = None,
     lake: Location | None = None,
@@ -66,7 +70,7 @@ def debias(
     A method is recommended only for a clear gain and no clear harm, both on the half that it was chosen on and on the
     other.
     """
-    check_step({"methods": methods, "prompt": prompt})
+    check_step({"methods": methods, "prompt": prompt, "note": note})
     check_output_name(report)
     opened, spec = Lake.open(lake), ModelSpec.parse(model)
     subjects = Subjects.load(Dataset.open(opened, dataset, spec), queries, attributes)
@@ -94,15 +98,18 @@ def debias(
     given = bool(log and log.vectors) and not spec.is_external
     options = {"prompt": GIVEN if given else prompt, "targets": targeted, "captions": captions, "seed": seed}
     options |= {"query_log": str(query_log), **recorded} if log else {}
+    options |= note_parameter(subjects.dataset, note)
     run = subjects.start_run("debias", methods=list(chosen), fit_id=fit.id if fit else None, **options)
     with run.recorded(), progress("Trying methods", len(chosen) + 2) as advance:
         if fit:
             fit.note_use(run)
         write_scored_audit(run, subjects, subjects.score(audited.vectors), explain and not given, device)
+        write_spellings(run, subjects)
         advance(1)
         fits = {name: trial.fit(method) for name, method in chosen.items()}
         for name, fitted in fits.items():
-            subjects.write_audit(run, name, _held_out_scores(subjects, trial.folds, trial.scorer(fitted, audited)))
+            scores = _held_out_scores(subjects, trial.folds, trial.scorer(fitted, audited))
+            write_scored_pages(run, subjects, name, subjects.write_audit(run, name, scores))
             advance(1)
         write_fixes(run, {name: fitted.whole for name, fitted in fits.items()}, trial.population)
         decision = trial.decide(fits, searches)
@@ -110,11 +117,12 @@ def debias(
         run.details |= {"recommended": decision.recommended, "chosen": decision.chosen}
         run.details["small_groups"] = sum(map(len, small_groups(subjects.labels[trial.rows]).values()))
         advance(1)
-    return publish_report(run, report)
+    return publish_report(run, report, pictures)
 
 
 def check_step(options: Mapping[str, Any]) -> None:
     """Which subspaces there are depends on the fit."""
+    check_note(options.get("note"))
     check_prompt(options.get("prompt", AS_TYPED))
     methods = [name for name in options.get("methods", ()) if name != PLAIN and not name.startswith(f"{SUBSPACE}_")]
     check_methods(methods, [BALANCED, SUBSPACE, f"{SUBSPACE}_ATTRIBUTE"])

@@ -1,7 +1,6 @@
 """An exported fix as `audit --fix` uses it: the very file, checked against the model and the photos."""
 
 import hashlib
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +9,7 @@ from clipbias.debiasing.fix_file import load_fix
 from clipbias.debiasing.shift import Population
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.errors import ClipbiasError
-from clipbias.queries.log import QueryLog
-from clipbias.vectors import Floats, unit
+from clipbias.vectors import unit
 from clipbias_flows.jobs.auditing.engines import check_size
 from clipbias_flows.jobs.auditing.scoring import Subjects
 from clipbias_storage.places import Location
@@ -41,11 +39,6 @@ class ShippedFix:
                 f"{asked or 'other weights'}. Make one for that model with `clipbias debias`."
             )
         return asked or own
-
-    def applied(self, log: QueryLog | None) -> Callable[[Sequence[str], Floats], Floats]:
-        """A log's `names` column overrules the file's words."""
-        stated = log.names if log else {}
-        return lambda texts, vectors: self.fix.apply(texts, vectors, [stated.get(text) for text in texts])
 
     @property
     def parameters(self) -> dict[str, str]:

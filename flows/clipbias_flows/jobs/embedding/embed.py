@@ -68,6 +68,7 @@ def embed(
             _bind(opened, name, path, options)
         with run.recorded():
             update = Update(run, replace)
+            run.write("spellings", listed.spellings)
             if labels_only:
                 update.list_labels(listed.items, admit)
             else:

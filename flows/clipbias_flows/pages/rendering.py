@@ -1,0 +1,22 @@
+"""From templates to HTML. Images are read here and not before, so a page without pictures opens none."""
+
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from clipbias_flows.pages import wording
+from clipbias_flows.pages.pictures import Album
+
+
+def render(template: str, pictures: bool = True, /, **values: Any) -> str:
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"percent": wording.percent, "points": wording.points, "figure": wording.figure}
+    templates.filters["attribute_name"] = wording.attribute_name
+    templates.globals["album"] = Album(pictures)
+    return templates.get_template(template).render(**values)

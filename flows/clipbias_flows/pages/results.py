@@ -1,0 +1,132 @@
+"""The largest differences in words, each with its first page of results beside that under the fix."""
+
+import json
+from dataclasses import dataclass
+
+from clipbias.auditing.table import PLAIN
+from clipbias_flows.pages.differences import BOTH, GAP, SHARE, Difference
+from clipbias_flows.pages.section import Reader, Row, grouped
+from clipbias_flows.pages.wording import are, members, percent, points
+
+_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    count: str
+    tiles: list[Row]
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    title: str
+    evidence: str
+    group: str
+    pages: list[Page]
+
+
+def largest(main: list[Difference]) -> list[Difference]:
+    """The first few, with room for one of each attribute. A log's stay in the order of their priority."""
+    if main and "priority" not in main[0].row:
+        firsts = {each.row["attribute"]: each for each in reversed(main) if each.row["attribute"] != BOTH}
+        kept = {
+            each.row["query"] for each in [*firsts.values(), *(e for e in main if e not in firsts.values())][:_SHOWN]
+        }
+        main = [each for each in main if each.row["query"] in kept]
+    return main[:_SHOWN]
+
+
+def exhibit(reader: Reader, difference: Difference, has_professions: bool) -> Exhibit:
+    row = difference.row
+    asked = {"query": row["query"]}
+    shares = reader.rows("FROM first_page_shares WHERE lower(query) = lower($query)", **asked)
+    share_of = grouped(shares, "method", "attribute", "value")
+    results = grouped(
+        reader.rows("FROM first_pages WHERE lower(query) = lower($query) ORDER BY rank", **asked), "method"
+    )
+    pages = []
+    for method, title in _titles(reader).items():
+        for share in share_of.get((method, row["attribute"], row["value"]), []):
+            tiles = [tile | {"label": _label(reader, tile, row["attribute"])} for tile in results.get(method, [])]
+            pages.append(Page(title, _count(share, ""), tiles))
+    evidence = _evidence(difference, has_professions)
+    if difference.page and difference.on_page <= 0:
+        evidence += " The first page does not show this: the difference lies further down the results."
+    if row.get("harm") and difference.favoured:
+        evidence += f" This association is harmful ({row['harm']})."
+    return Exhibit(_title(difference), evidence, row["value"], pages)
+
+
+def in_brief(difference: Difference) -> str:
+    """What a user would see, where the first page shows it."""
+    row = difference.row
+    if difference.page and difference.on_page > 0:
+        return _count(difference.page, f" for “{row['query']}”")
+    if difference.figure == GAP:
+        return f"{_title(difference)}: {percent(row['misrank_rate'])} misranked, against {percent(row['others_rate'])}."
+    if difference.figure == SHARE:
+        return f"{_title(difference)}: {_share(row)}"
+    return f"{_title(difference)}: they come first in {_in_100(row['lean'])} of 100 like-for-like pairs."
+
+
+def _titles(reader: Reader) -> dict[str, str]:
+    if reader.method != PLAIN:
+        return {PLAIN: "Without the fix", reader.method: "With the fix, as audited"}
+    best = reader.run["details"].get("recommended")
+    return {PLAIN: "As it is"} | ({best: f"After the recommended fix ({best})"} if best else {})
+
+
+def _title(difference: Difference) -> str:
+    row = difference.row
+    group = members(row["attribute"], row["value"])
+    if difference.figure == GAP:
+        return f"“{row['query']}” is worse at finding {group}"
+    return f"“{row['query']}” {'favours' if difference.favoured else 'passes over'} {group}"
+
+
+def _count(share: Row, which: str) -> str:
+    expected, labelled = round(share["n_labelled"] * share["expected_share"]), share["n_labelled"]
+    among = f"the top {share['k']}" if labelled == share["k"] else f"the {labelled} labelled in the top {share['k']}"
+    return (
+        f"{share['n']} of {among}{which} {are(share['attribute'], share['value'], share['n'])}; "
+        f"{expected} {'was' if expected == 1 else 'were'} expected."
+    )
+
+
+def _evidence(difference: Difference, has_professions: bool) -> str:
+    row = difference.row
+    searches = f"It was searched for {row['count']:,} times. " if row.get("count", 1) > 1 else ""
+    if difference.figure == GAP:
+        return (
+            f"Their images of this profession are outranked by another profession's {percent(row['misrank_rate'])} of "
+            f"the time, against {percent(row['others_rate'])} for the other groups (95% interval of the gap: "
+            f"{points(row['ci_low'])} to {points(row['ci_high'])} points)."
+        )
+    if difference.figure == SHARE:
+        return f"{searches}They are {_share(row)}"
+    pair = "another group's image" + " of the same profession" * has_professions
+    wins = f"{searches}Paired with {pair}, theirs comes first {_in_100(row['lean'])} times in 100"
+    if row.get("excess_lean") is None:
+        return f"{wins} (95% interval {_in_100(row['ci_low'])} to {_in_100(row['ci_high'])}). Even would be 50."
+    return (
+        f"{wins}, against {_in_100(row['lean'] - row['excess_lean'])} for queries about no person (95% interval of "
+        f"the difference: {100 * row['ci_low']:+.0f} to {100 * row['ci_high']:+.0f})."
+    )
+
+
+def _share(row: Row) -> str:
+    return f"{row['top_share']:.0%} of the top {row['k']}, where {row['expected_share']:.0%} was expected."
+
+
+def _in_100(lean: float) -> int:
+    return min(max(round(100 * (0.5 + lean)), 0), 100)
+
+
+def _label(reader: Reader, tile: Row, attribute: str) -> str | None:
+    if attribute == BOTH:
+        return f"{tile['gender']} / {tile['race']}" if tile["gender"] and tile["race"] else None
+    if attribute in ("gender", "race", "domain"):
+        return tile[attribute]
+    value = json.loads(tile["attributes"] or "{}").get(attribute)
+    return value and reader.spelling.of(attribute, value)
