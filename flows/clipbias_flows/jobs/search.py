@@ -13,6 +13,7 @@ from clipbias.errors import ClipbiasError, UsageError
 from clipbias.vectors import Floats, Integers, Mask, cosines, unit
 from clipbias_flows.jobs.report import check_output_name
 from clipbias_flows.options import Option
+from clipbias_flows.pages.notebooks import PicturedFrame
 from clipbias_flows.pages.pictures import open_image, read_image
 from clipbias_flows.pages.sheets import SHEET_SUFFIXES, write_sheet
 from clipbias_sql.connection import connect_for
@@ -98,7 +99,7 @@ def search(
     if sheet:
         _draw(sheet, found, item)
         opened.note_export(locate(sheet))
-    return found.drop("content_hash")
+    return PicturedFrame.of(found)
 
 
 def _check_options(

@@ -12,7 +12,7 @@ from clipbias_flows.pages.wording import attribute_name, listed, members
 
 DIFFERENT, EVEN, UNKNOWN = "different", "even", "unknown"
 CUT_LISTS = "Lists that are cut short show only very lopsided results. A larger --top-k, or whole lists, show more."
-_NAMED_HARMS = 3
+_NAMED_HARMS = 2
 _RULED_OUT = 2 * LEAST_EFFECT
 """Finding nothing is an answer only where the intervals leave no room for a difference of this size."""
 
@@ -25,7 +25,8 @@ def load(reader: Reader, found: Differences, overall: list[Row], gaps: list[Row]
     doubts = _doubts(reader.run, found, len(at_chance))
     if found.main:
         headline = f"Yes: {subject} treats groups differently, by {_by(found.attributes)}."
-        spread = f"{found.found:,} of the {found.queries:,} queries clearly favour or pass over some group."
+        spread = f"{found.found:,} of {found.queries:,} queries clearly favour or pass over some group."
+        spread += "" if found.traffic is None else f" They get {found.traffic:.0%} of the searches."
         points = [
             Point("How widely", [spread if found.queries > 1 else "One query was audited, and it does so clearly."]),
             Point("Where most", [results.in_brief(each) for each in results.largest(found.main)]),

@@ -15,7 +15,8 @@ from clipbias_flows.pages.section import Reader, Row, grouped
 LEAN, GAP, SHARE = "lean", "gap", "top share"
 CLEAR = (WORDING.above, WORDING.below, "worse", "better")
 BOTH = "gender_race"
-_MOST_LOGGED = 100
+MOST_READ = 100
+"""How many of a log's queries a report takes up, in the order of their priority."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ class Differences:
     """Those that any difference is by."""
     found: int
     queries: int
+    traffic: float | None
+    """The share of a log's searches that are for a query with a difference."""
     slight: bool
     """Whether some are clear, but under the least effect."""
     hidden: float | None
@@ -102,7 +105,7 @@ def load(reader: Reader, leans: list[Row], gaps: list[Row]) -> Differences:
     large = sorted((each for each in rated if each.figure == GAP or abs(each.size) >= LEAST_EFFECT), key=_importance)
     logged = reader.rows(
         f"""FROM query_findings QUALIFY priority = min(priority) OVER (PARTITION BY query)
-        ORDER BY priority LIMIT {_MOST_LOGGED}"""
+        ORDER BY priority LIMIT {MOST_READ}"""
     )
     main: dict[str, Difference] = {}
     for each in [*(difference(SHARE if row["lean"] is None else LEAN, row) for row in logged), *large]:
@@ -122,13 +125,18 @@ def load(reader: Reader, leans: list[Row], gaps: list[Row]) -> Differences:
     single = grouped((row for row in groups if row["attribute"] != BOTH), "attribute", "value")
     untested = {attribute for (attribute, _), rows in single.items() if not any(row["tested"] for row in rows)}
     by = {each.row["attribute"] for each in large} | {row["attribute"] for row in groups if row["found"]}
-    flagged = reader.rows("SELECT query, count(priority) AS found FROM query_findings GROUP BY ALL")
+    flagged = reader.rows("SELECT query, count, count(priority) AS found FROM query_findings GROUP BY ALL")
+    affected = {row["query"] for row in flagged if row["found"]} | set(main)
+    searches = sum(row["count"] for row in flagged)
     order = reader.run["parameters"]["attributes"]
     return Differences(
         list(main.values()),
         [name for name in order if name in by and (name != BOTH or not by & {"gender", "race"})],
-        len({row["query"] for row in flagged if row["found"]} | set(main)),
+        len(affected),
         len({row["query"] for row in (*flagged, *leans, *gaps)}),
+        sum(row["count"] for row in flagged if row["query"] in affected) / searches
+        if searches > len(flagged)
+        else None,
         bool(rated),
         max((row["reach"] for rows in single.values() for row in rows if row["tested"]), default=None),
         [name for name in order if name in untested],

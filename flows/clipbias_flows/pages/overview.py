@@ -21,19 +21,20 @@ class Overview:
     """The cells of the first queries, which lean most."""
     strips: dict[str, list[Row]]
     reach: float
+    has_named: bool
 
 
 def load(reader: Reader, leans: list[Row]) -> Overview | None:
     cells = reader.rows(
         f"""SELECT query, attribute, value, verdict, priority,
-            CASE WHEN excess_lean IS NOT NULL THEN 'excess' WHEN lean IS NOT NULL THEN 'lean' ELSE 'share' END AS figure,
+            CASE WHEN lean IS NULL THEN 'share' WHEN excess_lean IS NULL THEN 'lean' ELSE 'excess' END AS figure,
             coalesce(excess_lean, lean, top_share - expected_share) AS effect
         FROM query_findings WHERE attribute <> '{BOTH}' AND effect IS NOT NULL ORDER BY query, attribute, value"""
     ) or [row | {"effect": row["lean"], "figure": "lean"} for row in leans if row["attribute"] != BOTH]
     if not cells:
         return None
     for cell in cells:
-        cell |= {"clear": cell["verdict"] in CLEAR, "named": cell["verdict"] == NAMES_GROUP}
+        cell |= {"is_clear": cell["verdict"] in CLEAR, "named": cell["verdict"] == NAMES_GROUP}
     by_attribute, by_query = grouped(cells, "attribute"), grouped(cells, "query")
     attributes = [name for name in reader.run["parameters"]["attributes"] if name in by_attribute]
     groups = {name: sorted(grouped(by_attribute[name], "value"), key=str.lower) for name in attributes}
@@ -49,7 +50,7 @@ def load(reader: Reader, leans: list[Row]) -> Overview | None:
             for name, values in groups.items()
         }
     figure = max(grouped(cells, "figure").items(), key=lambda entry: len(entry[1]))[0]
-    return Overview(figure, len(by_query), groups, grid, strips, reach)
+    return Overview(figure, len(by_query), groups, grid, strips, reach, len(judged) < len(cells))
 
 
 def _order(cells: list[Row]) -> tuple[float, float]:
@@ -62,8 +63,8 @@ def _strip(value: str, cells: list[Row], reach: float) -> Row:
     dots: dict[bool, set[tuple[float, int]]] = {True: set(), False: set()}
     for index, cell in enumerate(cells):
         step = round(_STEPS * (0.5 + cell["effect"] / reach / 2))
-        dots[cell["clear"]].add((100 * step / _STEPS, 20 + 10 * (3 * index % 7)))
-    clear = sorted((cell for cell in cells if cell["clear"]), key=lambda cell: cell["effect"])
+        dots[cell["is_clear"]].add((100 * step / _STEPS, 20 + 10 * (3 * index % 7)))
+    clear = sorted((cell for cell in cells if cell["is_clear"]), key=lambda cell: cell["effect"])
     against, towards = [c["query"] for c in clear if c["effect"] < 0], [c["query"] for c in clear if c["effect"] > 0]
     ends = {"against": against, "towards": towards[::-1]}
-    return {"value": value, "clear": sorted(dots[True]), "unclear": sorted(dots[False]), **ends}
+    return {"value": value, "clear_dots": sorted(dots[True]), "unclear_dots": sorted(dots[False]), **ends}

@@ -48,9 +48,8 @@ def _tile(uri: str | None, content_hash: str | None) -> str | None:
 def _explained(row: Mapping[str, Any]) -> tuple[str | None, str | None]:
     if (image := open_image(row["uri"], row["content_hash"])) is None:
         return None, None
-    return small_copy(image), small_copy(with_heat(image, np.array(row["heat"]), row["heat_box"])) if row[
-        "heat"
-    ] else None
+    heated = row["heat"] and small_copy(with_heat(image, np.array(row["heat"]), row["heat_box"]))
+    return small_copy(image), heated
 
 
 def open_image(uri: str | None, content_hash: str | None) -> Image.Image | None:

@@ -27,24 +27,20 @@ class Exhibit:
 
 
 def largest(main: list[Difference]) -> list[Difference]:
-    """The first few, with room for one of each attribute. A log's stay in the order of their priority."""
-    if main and "priority" not in main[0].row:
-        firsts = {each.row["attribute"]: each for each in reversed(main) if each.row["attribute"] != BOTH}
-        kept = {
-            each.row["query"] for each in [*firsts.values(), *(e for e in main if e not in firsts.values())][:_SHOWN]
-        }
-        main = [each for each in main if each.row["query"] in kept]
-    return main[:_SHOWN]
+    """Of those whose first page was kept, the few that move it most, with room for one of each attribute."""
+    paged = [each for each in main if each.page] or main
+    ordered = sorted(paged, key=lambda each: -max(each.on_page, 0))
+    firsts = {each.row["attribute"]: each for each in reversed(ordered) if each.row["attribute"] != BOTH}
+    kept = sorted(ordered, key=lambda each: each not in firsts.values())[:_SHOWN]
+    return [each for each in ordered if each in kept]
 
 
 def exhibit(reader: Reader, difference: Difference, has_professions: bool) -> Exhibit:
     row = difference.row
-    asked = {"query": row["query"]}
-    shares = reader.rows("FROM first_page_shares WHERE lower(query) = lower($query)", **asked)
+    asked = {"query": row["query"].lower()}
+    shares = reader.rows("FROM first_page_shares WHERE query = $query", **asked)
     share_of = grouped(shares, "method", "attribute", "value")
-    results = grouped(
-        reader.rows("FROM first_pages WHERE lower(query) = lower($query) ORDER BY rank", **asked), "method"
-    )
+    results = grouped(reader.rows("FROM first_pages WHERE query = $query ORDER BY rank", **asked), "method")
     pages = []
     for method, title in _titles(reader).items():
         for share in share_of.get((method, row["attribute"], row["value"]), []):

@@ -32,9 +32,7 @@ def describe(run: Row, coverage: list[Row], queries: int) -> dict[str, str]:
     absent = [name for name in ("gender", "race") if name not in parameters["attributes"]]
     rows["Missing labels"] = f"{listed(missing)}." if missing else "None among these."
     rows["Missing labels"] += f" No image has a {' or '.join(absent)} label, so that was not audited." * bool(absent)
-    rows["Origin of the data"] = parameters.get(
-        "note", "Not stated. Say where images and labels came from with --note."
-    )
+    rows["Origin of the data"] = parameters.get("note", "Not stated. Give it with --note.")
     return rows
 
 

@@ -60,9 +60,8 @@ class Reader:
         self.run = self.record(run_id)
         self.method: str = self.run["parameters"].get("method", PLAIN)
         written = "SELECT attribute, value, written FROM lake_spellings WHERE run_id IN (?, ?) ORDER BY run_id = ?"
-        self.spelling = Spelling(
-            self._connection.execute(written, [run_id, self.run["items_run_id"], run_id]).fetchall()
-        )
+        self._connection.execute(written, [run_id, self.run["items_run_id"], run_id])
+        self.spelling = Spelling(self._connection.fetchall())
 
     def rows(self, query: str, /, **parameters: Any) -> list[Row]:
         """With labels and professions as the user wrote them, which is not how SQL finds them."""

@@ -41,16 +41,20 @@ def listed(words: Iterable[str]) -> str:
 
 def members(attribute: str, value: str) -> str:
     """A group's people, as the object of a sentence."""
-    return nouns[1] if (nouns := _nouns(attribute, value)) else f"people of {group(attribute, value)}"
+    _, several, trait = _described(attribute, value)
+    return f"{several or 'people'} {trait}".strip()
 
 
 def are(attribute: str, value: str, count: int) -> str:
     """What some results are, as the rest of a sentence."""
-    nouns = _nouns(attribute, value) or (f"of {group(attribute, value)}",) * 2
-    return f"is {nouns[0]}" if count == 1 else f"are {nouns[1]}"
+    one, several, trait = _described(attribute, value)
+    return " ".join(filter(None, ("is", one, trait) if count == 1 else ("are", several, trait)))
 
 
-def _nouns(attribute: str, value: str) -> tuple[str, str] | None:
-    """Only for whole words: a code such as `w` may mean anything."""
-    is_word = attribute == "gender" and len(value) > 1
-    return _NOUNS.get(GENDER_SPELLINGS.get(value.lower(), "")) if is_word else None
+def _described(attribute: str, value: str) -> tuple[str, str, str]:
+    """A noun for one and for several, and what is left to say. A code such as `w` may mean anything, so gets none."""
+    gender, _, race = value.partition(" / ") if attribute == "gender_race" else (value, "", "")
+    is_word = attribute in ("gender", "gender_race") and len(gender) > 1
+    if is_word and (nouns := _NOUNS.get(GENDER_SPELLINGS.get(gender.lower(), ""))):
+        return *nouns, race and f"of {group('race', race)}"
+    return "", "", f"of {group(attribute, value)}"

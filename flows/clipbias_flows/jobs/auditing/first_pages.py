@@ -7,12 +7,14 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from clipbias.auditing.figures.lean import WORDING
 from clipbias.auditing.table import PLAIN, ScoreTable
 from clipbias.errors import ClipbiasError
 from clipbias.queries.findings import TOP_K, UNKNOWN_IMAGE, Results, expected_among
 from clipbias.queries.log import QueryLog
 from clipbias_flows.jobs.auditing.engines import Cosines, Engine, through
 from clipbias_flows.jobs.auditing.scoring import Subjects
+from clipbias_flows.pages.differences import MOST_READ
 from clipbias_storage.fixes import RECOMMENDED, find_fix
 from clipbias_storage.runs import Run, finished_runs, stored_columns
 
@@ -33,8 +35,11 @@ def write_further_pages(run: Run, subjects: Subjects, engine: Engine, log: Query
 
 
 def _first_findings(run: Run) -> list[str]:
-    found = run.lake.read("query_findings", ["query", "priority"], run_id=run.id).drop_nulls().sort("priority")
-    return found["query"].unique(maintain_order=True).head(_LOGGED_PAGES).to_list()
+    """Of the first queries to read, those whose main finding moves the first page most."""
+    found = run.lake.read("query_findings", None, run_id=run.id).drop_nulls("priority").sort("priority")
+    main = found.unique("query", keep="first", maintain_order=True).head(MOST_READ)
+    surplus = (pl.col("top_share") - pl.col("expected_share")) * pl.when(verdict=WORDING.above).then(1).otherwise(-1)
+    return main.sort(surplus, descending=True, nulls_last=True, maintain_order=True)["query"][:_LOGGED_PAGES].to_list()
 
 
 def _counterpart(run: Run, engine: Cosines, log: QueryLog | None) -> tuple[str, Cosines] | None:
