@@ -84,13 +84,14 @@ def test_labels_that_only_she_had_leave_summaries_reports_and_the_query_cache(tm
     def cells(person):
         return labels(person) | {"profession": ("nurse", "pilot")[person // 2 % 2], "race": "white", "site": "north"}
 
-    hers = {"name": "Quilla Vexley", "gender": "xenofem", "profession": "zorbist", "race": "qurian", "site": "Wyxburg"}
+    hers = {"name": "Quilla Vexley", "gender": "xenofem", "profession": "zorbist", "race": "Qurian", "site": "Wyxburg"}
     entries = [(f"{person}.png", person, cells(person)) for person in range(60)] + [
         ("60.png", 60, hers | {"domain": "jovial"})
     ]
     common = {"model": tiny, "lake": lake}
+    source, note = write_files(tmp_path / "staff", entries), "Labelled by Quilla Vexley"
     with pytest.raises(jobs.GateError) as gated:
-        jobs.audit(write_files(tmp_path / "staff", entries), attributes=["site"], fail_above=0.05, **common)
+        jobs.audit(source, attributes=["site"], fail_above=0.05, note=note, **common)
     runs = [gated.value.outcome, jobs.audit(queries=["nurse", "a photo of Quilla Vexley"], **common)]
     jobs.fit_whitening(name="ref", **common)
     runs.append(jobs.likelihood(fit="ref", attributes=["site"], lake=lake))
@@ -104,6 +105,8 @@ def test_labels_that_only_she_had_leave_summaries_reports_and_the_query_cache(tm
     for run in runs:
         assert "since been forgotten" in jobs.report(run=run.run_id, lake=lake).report.read_text()
     assert not any(found(lake, *words)) and rows(lake, figures) == before != []
+    jobs.audit(source, attributes=["site"], **common)
+    assert not any(found(lake, *words))
 
 
 def test_only_the_files_that_held_her_are_rewritten_and_the_index_loses_her(tmp_path, lake, monkeypatch):

@@ -53,13 +53,16 @@ def for_keeping_watch(run: Row) -> Point:
 def _gain(reader: Reader) -> str:
     """Only the run that tried the fix has its figures."""
     rows = reader.rows(f"FROM method_comparison WHERE recommended AND attribute <> '{BOTH}' ORDER BY attribute")
+    rows = [row for row in rows if row["lean"] is not None]
     falls = [
-        f"from {100 * (row['lean'] - row['lean_change']):.0f} to {100 * row['lean']:.0f} points by "
-        f"{attribute_name(row['attribute'])}"
+        f"by {attribute_name(row['attribute'])} from {100 * (row['lean'] - row['lean_change']):.0f} points to "
+        f"{100 * row['lean']:.0f}"
         for row in rows
-        if row["lean"] is not None
+        if row["lean_change_high"] < 0
     ]
-    return f" On images kept apart to test it, the average lean goes {listed(falls)}." if falls else ""
+    others = [attribute_name(row["attribute"]) for row in rows if row["lean_change_high"] >= 0]
+    gain = f" On images kept apart to test it, it cuts the average lean {listed(falls)}." if falls else ""
+    return gain + (f" It does not clearly cut these queries' lean by {listed(others)}." if others else "")
 
 
 def _model(run: Row) -> list[str]:

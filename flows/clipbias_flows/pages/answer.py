@@ -20,15 +20,19 @@ _RULED_OUT = 2 * LEAST_EFFECT
 def load(reader: Reader, found: Differences, overall: list[Row], gaps: list[Row]) -> Answer:
     subject = "this search" if reader.method == PLAIN else "with its fix, this search"
     controls = [row for row in reader.rows("FROM control_leans ORDER BY lean DESC, value") if row["verdict"] in CLEAR]
-    pooled = [row for row in overall if row["verdict"] == DIFFERS]
+    pooled = [row for row in overall if row["verdict"] == DIFFERS and row["attribute"] not in found.named]
     at_chance = grouped((row for row in gaps if row["verdict"] == AT_CHANCE), "query")
     doubts = _doubts(reader.run, found, len(at_chance))
     if found.main:
-        headline = f"Yes: {subject} treats groups differently, by {_by(found.attributes)}."
-        spread = f"{found.found:,} of {found.queries:,} queries clearly favour or pass over some group."
+        diffuse = [
+            row["attribute"] for row in (*pooled, *controls) if row["attribute"] not in (*found.attributes, BOTH)
+        ]
+        headline = f"Yes: {subject} treats groups differently, by {_by([*found.attributes, *diffuse])}."
+        spread = f"Some group is clearly favoured or passed over in {found.found:,} of {found.queries:,} queries."
         spread += "" if found.traffic is None else f" They get {found.traffic:.0%} of the searches."
+        spread += f" By {_by(diffuse)}, it shows only over all queries together." if diffuse else ""
         points = [
-            Point("How widely", [spread if found.queries > 1 else "One query was audited, and it does so clearly."]),
+            Point("How widely", [spread]),
             Point("Where most", [results.in_brief(each) for each in results.largest(found.main)]),
             *_harms(reader),
         ]

@@ -60,6 +60,8 @@ class Differences:
     """The largest difference that the intervals allow. None where nothing could be tested."""
     untested: list[str]
     """The attributes with a group that no query could be tested on."""
+    named: set[str]
+    """The attributes that a rated query asks for, which a test of all queries together would hold against it."""
 
     def summary(self, most: int) -> pl.DataFrame:
         about, judged = ("query", "attribute", "value"), ("ci_low", "ci_high", "verdict")
@@ -96,6 +98,7 @@ def load(reader: Reader, leans: list[Row], gaps: list[Row]) -> Differences:
     def difference(figure: str, row: Row) -> Difference:
         return Difference(figure, row, pages.get((row["query"], row["attribute"], row["value"])))
 
+    named = {row["attribute"] for row in (*leans, *gaps) if row["verdict"] == NAMES_GROUP}
     # A log's queries are judged beyond the controls, and must not be judged again without them.
     asked = "SELECT DISTINCT query FROM query_findings JOIN audited_queries USING (query)"
     screened = {row["query"] for row in reader.rows(asked)}
@@ -140,6 +143,7 @@ def load(reader: Reader, leans: list[Row], gaps: list[Row]) -> Differences:
         bool(rated),
         max((row["reach"] for rows in single.values() for row in rows if row["tested"]), default=None),
         [name for name in order if name in untested],
+        named,
     )
 
 

@@ -16,7 +16,7 @@ def describe(run: Row, coverage: list[Row], queries: int) -> dict[str, str]:
     files += f". {everyone['rejected']:,} more could not be used." if everyone["rejected"] else "."
     rows = {
         "Model": run["model"] + (f", under the fix {parameters['fix']}" if "fix" in parameters else ""),
-        "Queries": f"{queries:,}{f', from {log}' if log else ''}. {how_encoded(run)}",
+        "Queries": f"{queries:,} {f'from {log}' if log else 'in all'}. {how_encoded(run)}",
         "Files": files,
         "People": _people(details),
     }
@@ -50,4 +50,4 @@ def _people(details: Row) -> str:
     units = counted(details["units"], "separate piece") + " of evidence"
     if "person" in details["joined"]:
         return f"{units}: one person's photos count once, as do copies."
-    return f"{units}: copies count once. No `person` column joins any photos, so one person's may count as several."
+    return f"{units}: copies count once. No photos are marked as one person's, so a person may count twice."

@@ -67,8 +67,7 @@ def embed(
         if not replace:  # Another run may have bound the name while this one waited.
             _bind(opened, name, path, options)
         with run.recorded():
-            update = Update(run, replace)
-            run.write("spellings", listed.spellings)
+            update = Update(run, replace, listed.spellings)
             if labels_only:
                 update.list_labels(listed.items, admit)
             else:

@@ -20,6 +20,7 @@ from clipbias_storage.forgetting.bans import screen
 from clipbias_storage.items import digest
 from clipbias_storage.listings import Listing
 from clipbias_storage.runs import Run, finished_runs, stored_columns
+from clipbias_storage.spellings import in_use
 
 _USABLE = pl.col("reason").is_null()
 
@@ -27,9 +28,10 @@ _USABLE = pl.col("reason").is_null()
 class Update:
     """Use it under the dataset's lock, within the run. Nothing shows until the run's record is written."""
 
-    def __init__(self, run: Run, replace: bool) -> None:
+    def __init__(self, run: Run, replace: bool, spellings: pl.DataFrame) -> None:
         assert run.dataset is not None
         self.run, self.replace, self.findings = run, replace, list[str]()
+        self._spellings = spellings
         self.listing = Listing.of(run.lake, run.dataset)
         self.present = self.listing.read(run.lake)
         self._earlier = finished_runs(run.lake, job="embed", dataset=run.dataset)
@@ -132,6 +134,7 @@ class Update:
     def _finish(self, items: pl.DataFrame, kept: pl.DataFrame, *, changed: bool) -> None:
         run, rejects, number = self.run, items.drop_nulls("reason"), self.listing.number + 1
         run.write("rejects", stored_columns("rejects", rejects))
+        run.write("spellings", in_use(self._spellings, items))
         run.write("coverage", count_coverage(kept, rejects))
         changed = changed or not listings.alike_for_figures(self.present, items)
         run.listing, run.details["changed_in"] = number, number if changed else self.listing.changed_in
