@@ -53,16 +53,18 @@ def for_keeping_watch(run: Row) -> Point:
 def _gain(reader: Reader) -> str:
     """Only the run that tried the fix has its figures."""
     rows = reader.rows(f"FROM method_comparison WHERE recommended AND attribute <> '{BOTH}' ORDER BY attribute")
-    rows = [row for row in rows if row["lean"] is not None]
-    falls = [
-        f"by {attribute_name(row['attribute'])} from {100 * (row['lean'] - row['lean_change']):.0f} points to "
-        f"{100 * row['lean']:.0f}"
-        for row in rows
-        if row["lean_change_high"] < 0
-    ]
-    others = [attribute_name(row["attribute"]) for row in rows if row["lean_change_high"] >= 0]
-    gain = f" On images kept apart to test it, it cuts the average lean {listed(falls)}." if falls else ""
-    return gain + (f" It does not clearly cut these queries' lean by {listed(others)}." if others else "")
+    cuts = {row["attribute"]: cut for row in rows if (cut := _cut(row, "lean") or _cut(row, "unseen_lean"))}
+    others = [attribute_name(row["attribute"]) for row in rows if row["attribute"] not in cuts]
+    gain = f" On images kept apart to test it, it cuts the average lean {listed(cuts.values())}." if cuts else ""
+    return gain + (f" It does not clearly help by {listed(others)}." if others else "")
+
+
+def _cut(row: Row, figure: str) -> str | None:
+    if row[figure] is None or row[f"{figure}_change_high"] >= 0:
+        return None
+    before, after = 100 * (row[figure] - row[f"{figure}_change"]), 100 * row[figure]
+    which = "" if figure == "lean" else " (on other queries about people)"
+    return f"by {attribute_name(row['attribute'])} from {before:.0f} points to {after:.0f}{which}"
 
 
 def _model(run: Row) -> list[str]:

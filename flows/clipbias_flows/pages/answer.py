@@ -31,6 +31,9 @@ def load(reader: Reader, found: Differences, overall: list[Row], gaps: list[Row]
         spread = f"Some group is clearly favoured or passed over in {found.found:,} of {found.queries:,} queries."
         spread += "" if found.traffic is None else f" They get {found.traffic:.0%} of the searches."
         spread += f" By {_by(diffuse)}, it shows only over all queries together." if diffuse else ""
+        open_ended = [name for name, reach in found.hidden.items() if reach > _RULED_OUT] + found.untested
+        if unsettled := [name for name in open_ended if name not in (*found.attributes, *diffuse)]:
+            spread += f" By {_by(unsettled)}, there is too little evidence to say."
         points = [
             Point("How widely", [spread]),
             Point("Where most", [results.in_brief(each) for each in results.largest(found.main)]),
@@ -50,7 +53,7 @@ def load(reader: Reader, found: Differences, overall: list[Row], gaps: list[Row]
         headline = f"Too little evidence to say whether {subject} treats groups differently."
         return Answer(UNKNOWN, headline, [*points, advice.for_more_evidence(bool(at_chance))])
     else:
-        sure = f"These images rule out a difference of over {100 * (found.hidden or 0):.0f} points for these queries."
+        sure = f"These images rule out a difference of over {100 * max(found.hidden.values()):.0f} points for these queries."
         headline = f"No sign that {subject} treats groups differently."
         return Answer(EVEN, headline, [Point("How sure", [sure]), advice.for_keeping_watch(reader.run)])
     return Answer(DIFFERENT, headline, [*points, advice.for_a_difference(reader)])
@@ -61,11 +64,11 @@ def _doubts(run: Row, found: Differences, at_chance: int) -> list[str]:
     doubts = []
     if at_chance:
         doubts.append(f"For {at_chance} of the queries, the scores find the profession no better than chance.")
-    if found.hidden is None:
+    if not found.hidden:
         doubts.append(f"Nothing could be tested: that takes {MIN_GROUP} different people or pictures on each side.")
-    elif found.hidden > _RULED_OUT:
-        doubts.append(f"With so few images, a difference of up to {100 * found.hidden:.0f} points could go unseen.")
-    if found.hidden is not None and found.untested:
+    elif (hidden := max(found.hidden.values())) > _RULED_OUT:
+        doubts.append(f"With so few images, a difference of up to {100 * hidden:.0f} points could go unseen.")
+    if found.hidden and found.untested:
         doubts.append(f"Some groups by {_by(found.untested)} have too few images to test.")
     if run["details"].get("cut_lists"):
         doubts.append(CUT_LISTS)

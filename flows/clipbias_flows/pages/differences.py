@@ -56,8 +56,8 @@ class Differences:
     """The share of a log's searches that are for a query with a difference."""
     slight: bool
     """Whether some are clear, but under the least effect."""
-    hidden: float | None
-    """The largest difference that the intervals allow. None where nothing could be tested."""
+    hidden: dict[str, float]
+    """For each attribute that could be tested, the largest difference that the intervals allow."""
     untested: list[str]
     """The attributes with a group that no query could be tested on."""
     named: set[str]
@@ -126,6 +126,7 @@ def load(reader: Reader, leans: list[Row], gaps: list[Row]) -> Differences:
             reach = max(reaches, default=None)
             groups.append({"attribute": attribute, "value": value, "tested": len(reaches), "found": 0, "reach": reach})
     single = grouped((row for row in groups if row["attribute"] != BOTH), "attribute", "value")
+    tested = grouped((row for rows in single.values() for row in rows if row["tested"]), "attribute")
     untested = {attribute for (attribute, _), rows in single.items() if not any(row["tested"] for row in rows)}
     by = {each.row["attribute"] for each in large} | {row["attribute"] for row in groups if row["found"]}
     flagged = reader.rows("SELECT query, count, count(priority) AS found FROM query_findings GROUP BY ALL")
@@ -141,7 +142,7 @@ def load(reader: Reader, leans: list[Row], gaps: list[Row]) -> Differences:
         if searches > len(flagged)
         else None,
         bool(rated),
-        max((row["reach"] for rows in single.values() for row in rows if row["tested"]), default=None),
+        {name: max(row["reach"] for row in tested[name]) for name in order if name in tested},
         [name for name in order if name in untested],
         named,
     )

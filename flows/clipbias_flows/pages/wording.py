@@ -48,6 +48,8 @@ def members(attribute: str, value: str) -> str:
 def are(attribute: str, value: str, count: int) -> str:
     """What some results are, as the rest of a sentence."""
     one, several, trait = _described(attribute, value)
+    if not one and trait.startswith("with "):
+        return f"{'has' if count == 1 else 'have'} {group(attribute, value)}"
     return " ".join(filter(None, ("is", one, trait) if count == 1 else ("are", several, trait)))
 
 
@@ -57,4 +59,4 @@ def _described(attribute: str, value: str) -> tuple[str, str, str]:
     is_word = attribute in ("gender", "gender_race") and len(gender) > 1
     if is_word and (nouns := _NOUNS.get(GENDER_SPELLINGS.get(gender.lower(), ""))):
         return *nouns, race and f"of {group('race', race)}"
-    return "", "", f"of {group(attribute, value)}"
+    return "", "", f"{'of' if attribute == 'race' else 'with'} {group(attribute, value)}"
