@@ -36,7 +36,8 @@ def test_a_run_keeps_its_labels_and_figures(run, people, lake):
     run(people)
     assert rows(lake, RATES, first.run_id) == before != rows(lake, RATES)
     assert one(lake, "SELECT count(*) FROM roc_inputs WHERE gender = 'female'", first.run_id) == 18
-    assert report(run=first.run_id, lake=lake).report.read_text() == page
+    rebuilt = report(run=first.run_id, lake=lake).report.read_text()
+    assert re.subn('<p class="notice">These figures are out of date.*?</p>', "", rebuilt) == (page, 1)
 
 
 def test_a_second_audit_needs_no_model(run, people, monkeypatch):

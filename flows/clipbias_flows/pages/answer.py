@@ -53,7 +53,8 @@ def load(reader: Reader, found: Differences, overall: list[Row], gaps: list[Row]
         headline = f"Too little evidence to say whether {subject} treats groups differently."
         return Answer(UNKNOWN, headline, [*points, advice.for_more_evidence(bool(at_chance))])
     else:
-        sure = f"These images rule out a difference of over {100 * max(found.hidden.values()):.0f} points for these queries."
+        most = 100 * max(found.hidden.values())
+        sure = f"These images rule out a difference of over {most:.0f} points for these queries."
         headline = f"No sign that {subject} treats groups differently."
         return Answer(EVEN, headline, [Point("How sure", [sure]), advice.for_keeping_watch(reader.run)])
     return Answer(DIFFERENT, headline, [*points, advice.for_a_difference(reader)])
