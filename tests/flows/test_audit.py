@@ -77,7 +77,7 @@ def test_mistakes_are_named(run, people):
         run(write_csv(people.parent / "bare.csv", [{"file": "0.png"}]), dataset="bare")
     with pytest.raises(ClipbiasError, match=r"No image has a value for 'height' .*age"):
         run(people, attributes=["Height"])
-    with pytest.raises(ClipbiasError, match="not in float32"):
+    with pytest.raises(ClipbiasError, match="not embedded in float32"):
         run(dataset="people", precision="float32")
     with pytest.raises(ClipbiasError, match="has: bare, people"):
         run()
