@@ -84,7 +84,7 @@ def test_similar_misranks_and_look_alikes(lake, search, tmp_path):
 
 
 def test_an_index_is_built_unasked_and_follows_changes(tmp_path, tiny, monkeypatch):
-    monkeypatch.setattr(storage_search, "INDEX_FROM_ROWS", 300)
+    monkeypatch.setattr("clipbias_storage.embeddings.INDEX_FROM_ROWS", 300)
     monkeypatch.setattr(storage_search, "_EXACT_UP_TO", 0)
     lake, spec = tmp_path / "lake", ModelSpec.parse(tiny)
     for count, drop in ((400, 0), (500, 50)):
