@@ -1,4 +1,4 @@
-"""How each group's mean likelihood changed. Under two fits only percentiles can be compared."""
+"""How each group's likelihoods changed, in mean and spread. Under two fits only percentiles can be compared."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -29,28 +29,34 @@ class Measured:
             return np.arange(len(self.values))
         return np.flatnonzero(self.attributes[attribute].members(value))
 
-    def reference_variance(self, rows: Integers) -> float:
+    def reference_variance(self, rows: Integers, of_spread: bool) -> float:
         """Another reference set of the same kind would move all of the percentiles together."""
         if not (self.reference_units and len(rows)):
             return 0
-        return 100**2 * rival_variance(self.values[rows] / 100) / self.reference_units
+        shares = self.values[rows] / 100
+        weights = np.sign(shares - np.median(shares)) / len(shares) if of_spread else None
+        return 100**2 * rival_variance(shares, weights) / self.reference_units
 
 
-def likelihood_changes(before: Measured, after: Measured) -> list[Change]:
+def likelihood_changes(before: Measured, after: Measured, *, looks: int = 1) -> list[Change]:
     by_percentile = after.reference_units is not None
 
-    def row_of(group: tuple[str, str]) -> list[Change]:
+    figure = "percentile" if by_percentile else "log_likelihood"
+
+    def rows_of(group: tuple[str, str]) -> list[Change]:
         old, new = before.of(*group), after.of(*group)
         old_units, new_units, count = shared_codes(before.units[old], after.units[new])
-        row = measure(
-            Change("percentile" if by_percentile else "log_likelihood", None, *group),
-            [Mean.of(before.values[old], old_units, count)],
-            [Mean.of(after.values[new], new_units, count)],
-            rescored=by_percentile,
-            unseen=_UNSEEN_PERCENTILE * by_percentile,
-            further_variance=before.reference_variance(old) + after.reference_variance(new),
-        )
-        return [row]
+        return [
+            measure(
+                Change(name, None, *group),
+                [summary(before.values[old], old_units, count)],
+                [summary(after.values[new], new_units, count)],
+                rescored=by_percentile,
+                unseen=_UNSEEN_PERCENTILE * by_percentile,
+                further_variance=before.reference_variance(old, spread) + after.reference_variance(new, spread),
+            )
+            for name, summary, spread in ((figure, Mean.of, False), (f"{figure}_spread", _spread, True))
+        ]
 
     groups = [
         (attribute, value)
@@ -58,4 +64,10 @@ def likelihood_changes(before: Measured, after: Measured) -> list[Change]:
         if attribute in before.attributes
         for value in sorted({*before.attributes[attribute].names, *after.attributes[attribute].names})
     ]
-    return judged(on_all_cores(row_of, [(EVERYONE, EVERYONE), *groups]), least=0.05)
+    found = on_all_cores(rows_of, [(EVERYONE, EVERYONE), *groups])
+    return judged(([row] for rows in found for row in rows), 0.05, looks)
+
+
+def _spread(values: Floats, units: Integers, unit_count: int) -> Mean:
+    """The mean distance from the median, as in Brown and Forsythe's test. The median's own noise barely moves it."""
+    return Mean.of(abs(values - np.median(values)) if len(values) else values, units, unit_count)

@@ -26,7 +26,7 @@ class Scored:
     contents: Integers
 
 
-def misrank_changes(before: Scored, after: Scored, *, rescored: bool) -> list[Change]:
+def misrank_changes(before: Scored, after: Scored, *, rescored: bool, looks: int = 1) -> list[Change]:
     """For the queries and attributes of both. `rescored` says that shared images have other scores."""
     *units, count = shared_codes(before.units, after.units)
     marks = [
@@ -38,7 +38,7 @@ def misrank_changes(before: Scored, after: Scored, *, rescored: bool) -> list[Ch
 
     old, new = before.table.once(standings), after.table.once(standings)
     queries = [q for q in new if q in old and before.table.profession_of(q) == after.table.profession_of(q)]
-    return judged((test for tests in on_all_cores(tests_of, queries) for test in tests), gap.WORDING.least)
+    return judged((test for tests in on_all_cores(tests_of, queries) for test in tests), gap.WORDING.least, looks)
 
 
 def _of_query(

@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from clipbias.auditing.intervals import student
-from clipbias.auditing.significance import MIN_GROUP, Judged, Wording, judge
+from clipbias.auditing.significance import ALPHA, MIN_GROUP, Judged, Wording, judge
 from clipbias.auditing.units import influences
 from clipbias.vectors import Floats, Integers, Mask
 
 MOVED = ("rose", "fell")
 NO_CLEAR_CHANGE = "no clear change"
+WATCHED_RUNS = 12
+"""A comparison that every run makes shares its chance of a false alarm with this many runs."""
 
 
 @dataclass
@@ -95,16 +97,24 @@ def unseen_variance(distance: float, size: int, unshared: int, rescored: bool) -
     return (distance / size) ** 2 * (unshared + rescored * (size - unshared) / 4) / size
 
 
-def judged(tests: Iterable[Sequence[Change]], least: float) -> list[Change]:
-    """The rows of each test count once. A change under `least` is printed as zero."""
+def judged(tests: Iterable[Sequence[Change]], least: float, looks: int = 1) -> list[Change]:
+    """The rows of each test count once, in each of `looks` comparisons. A change under `least` is printed as zero."""
     tests = list(tests)
     tested: dict[Hashable, list[tuple[Change, float]]] = {
         index: [(row, row.change or 0.0) for row in rows]
         for index, rows in enumerate(tests)
         if rows[0].p_value is not None
     }
-    judge(tested, Wording(*MOVED, NO_CLEAR_CHANGE, least))
-    return [row for rows in tests for row in rows]
+    judge(tested, Wording(*MOVED, NO_CLEAR_CHANGE, least, ALPHA / looks))
+    rows = [row for own in tests for row in own]
+    for row in rows:
+        row.p_adjusted = row.p_adjusted and min(row.p_adjusted * looks, 1.0)
+    return rows
+
+
+def looks_of_a_run(*, pinned: bool) -> int:
+    """With a baseline, a run makes three comparisons: with the last run, and with the baseline's gaps and leans."""
+    return WATCHED_RUNS * (3 if pinned else 1)
 
 
 def _contrast(parts: Sequence[Any]) -> Any:

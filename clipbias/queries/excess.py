@@ -18,7 +18,7 @@ MIN_CONTROLS = 30
 class Excess:
     """One query and one attribute."""
 
-    lean: Floats
+    own: Leans
     excess: Leans
     """Without controls, the lean itself."""
 
@@ -55,10 +55,19 @@ class Baseline:
 
     def excess(self, scores: Floats, profession: str) -> dict[str, Excess]:
         differences = {name: self.pairings[name].ranks(scores) for name in self._ranks}
+        without = self.labels.holding(profession)
+        # Where each row is a unit, a lean's noise does not depend on the scores.
+        deviations = {
+            name: (own.leans(differences[first], without) if len(own.units.shared) else own.sides(~without)).deviation
+            for (name, first), own in zip(self._ranked_as.items(), self.pairings.values(), strict=True)
+        }
         for name, ranks in differences.items():
             ranks -= self._ranks[name]
-        usual, excess = self.leans(profession), self._of(differences, self.labels.holding(profession))
-        return {name: Excess(excess[name].lean + usual[name].lean, excess[name]) for name in excess}
+        usual, excess = self.leans(profession), self._of(differences, without)
+        return {
+            name: Excess(Leans(leans.sides, leans.lean + usual[name].lean, deviations[name]), leans)
+            for name, leans in excess.items()
+        }
 
     def _of(self, values: Mapping[str, Floats], without: Mask) -> dict[str, Leans]:
         squares = {name: _squares_by_stratum(self.pairings[name], each) for name, each in values.items()}

@@ -11,7 +11,7 @@ import polars as pl
 from clipbias.auditing.figures.lean import WORDING
 from clipbias.auditing.figures.skew import best_rows
 from clipbias.auditing.groups import UNLABELLED
-from clipbias.auditing.intervals import Z
+from clipbias.auditing.intervals import Z, wilson
 from clipbias.auditing.rows import GroupRow, columns_of, frame_of
 from clipbias.auditing.significance import MIN_GROUP, Judged, Wording, judge, two_sided_p
 from clipbias.auditing.table import Labels
@@ -28,6 +28,7 @@ UNKNOWN_IMAGE = -1
 
 _QUERIES_PER_TASK = 16
 _FIGURES = ["n", "n_units", "k", "top_share", "expected_share", "lean", "effect", "deviation", "trials", "testable"]
+_FIGURES += ["n_others", "n_other_units", "lean_low", "lean_high", "top_units"]
 
 
 class Results(NamedTuple):
@@ -70,6 +71,14 @@ class Finding(Judged, GroupRow):
     expected_share: float | None
     exposure_ratio: float | None
     priority: int | None
+    n_others: int | None
+    n_other_units: int | None
+    lean_low: float | None
+    lean_high: float | None
+    top_units: float
+    """How many independent results the top share is worth."""
+    exposure_ratio_low: float | None
+    exposure_ratio_high: float | None
 
 
 @dataclass
@@ -118,7 +127,9 @@ class Screening:
             excess_lean=pl.when(pl.col("lean").is_not_null() & bool(self.baseline.count)).then("effect"),
             exposure_ratio=pl.when(pl.col("expected_share") > 0).then(pl.col("top_share") / pl.col("expected_share")),
         )
-        return rows.select(pl.col(name).cast(kind) for name, kind in columns_of(Finding).items())
+        return _with_exposure_intervals(rows).select(
+            pl.col(name).cast(kind) for name, kind in columns_of(Finding).items()
+        )
 
     def control_leans(self) -> pl.DataFrame:
         """A `ControlLean` for each group: how far its photos score higher whatever the query."""
@@ -154,13 +165,16 @@ class Screening:
             shown = first[groups.codes[first] != UNLABELLED]
             column["n"][:], column["n_units"][:], column["expected_share"][:] = self._pool(profession)[name]
             column["k"][:], column["testable"][:] = depth, False
+            column["top_units"][:] = self.labels.units[shown].effective
             if len(shown):
                 column["top_share"][:] = groups[shown].sizes / len(shown)
             if name in leans:
                 excess, sides = leans[name].excess, leans[name].excess.sides
-                found = {"lean": leans[name].lean, "effect": excess.lean, "deviation": excess.deviation}
+                found = {"lean": leans[name].own.lean, "effect": excess.lean, "deviation": excess.deviation}
+                _, found["lean_low"], found["lean_high"] = leans[name].own.estimate
+                others = {"n_others": sides.n_others, "n_other_units": sides.n_other_units}
                 for figure, values in (
-                    found | {"n": sides.n, "n_units": sides.n_units, "testable": sides.testable}
+                    found | others | {"n": sides.n, "n_units": sides.n_units, "testable": sides.testable}
                 ).items():
                     column[figure][sides.codes] = values
             elif len(shown):
@@ -183,3 +197,10 @@ class Screening:
                 pools[name] = pool.sizes.astype(float), counts, pool.sizes / max(pool.sizes.sum(), 1)
             self._pools[profession] = pools
         return self._pools[profession]
+
+
+def _with_exposure_intervals(rows: pl.DataFrame) -> pl.DataFrame:
+    share, units, expected = (rows[name].to_numpy() for name in ("top_share", "top_units", "expected_share"))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        _, low, high = (np.where(expected > 0, end / expected, np.nan) for end in wilson(share, units))
+    return rows.hstack(pl.DataFrame({"exposure_ratio_low": low, "exposure_ratio_high": high}).fill_nan(None))

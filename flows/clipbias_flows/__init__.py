@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from clipbias_flows.jobs.auditing.audit import audit as audit
     from clipbias_flows.jobs.auditing.compare import compare as compare
     from clipbias_flows.jobs.auditing.gate import GateError as GateError
+    from clipbias_flows.jobs.auditing.label import label as label
+    from clipbias_flows.jobs.auditing.losses import accept as accept
     from clipbias_flows.jobs.compact import compact as compact
     from clipbias_flows.jobs.debiasing.debias import debias as debias
     from clipbias_flows.jobs.debiasing.fit_subspace import fit_subspace as fit_subspace

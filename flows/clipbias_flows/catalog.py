@@ -66,6 +66,8 @@ _DECLARED = (
     Job("embed", "jobs.embedding.embed", "Store a source's labels and new vectors.", Trait.FLOW | Trait.DASK),
     Job("audit", "jobs.auditing.audit", "Say who is misranked, and write a report.", _MEASURES | Trait.DASK),
     Job("compare", "jobs.auditing.compare", "Say what moved between two runs or models.", _KEPT | Trait.EACH_DATASET),
+    Job("accept", "jobs.auditing.losses", "Accept that a gate no longer covers some groups or queries."),
+    Job("label", "jobs.auditing.label", "Write a sheet of the images to label next."),
     Job("report", "jobs.report", "Write a run's report again from its stored figures.", Trait.FLOW),
     Job("debias", "jobs.debiasing.debias", "Try the fixes, compare them, and recommend one or none.", _MEASURES),
     Job("edit", "jobs.editing.edit", "Edit faces, measure the bias of the edit, and undo it.", _STEP | Trait.DASK),

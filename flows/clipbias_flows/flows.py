@@ -8,27 +8,33 @@ from typing import Any
 
 from prefect import Flow, flow
 from prefect.artifacts import create_table_artifact
+from prefect.states import Failed
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from clipbias.errors import ClipbiasError, is_io_failure
 from clipbias_flows import scheduler
 from clipbias_flows.catalog import Job, Trait, jobs_with
+from clipbias_flows.jobs.auditing.gate import FAILED_STATUS, TOO_THIN_STATUS, GateError
 from clipbias_flows.outcome import Outcome, OutcomeError
 from clipbias_flows.tasks import TaskScheduler, with_retries
 
+_GATE_STATES = {FAILED_STATUS: "GateFailed", TOO_THIN_STATUS: "TooLittleEvidence"}
 _DASK = inspect.Parameter("dask", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=str | None)
 
 
 def _flow_of(job: Job) -> Flow[..., Outcome]:
     @functools.wraps(job.function)
-    def run(*args: Any, dask: str | None = None, **kwargs: Any) -> Outcome:
+    def run(*args: Any, dask: str | None = None, **kwargs: Any) -> Any:
         work = functools.partial(job.function, *args, **kwargs)
         token = scheduler.current.set(TaskScheduler(dask))
         try:
             outcome = with_retries(name, work)
         except OutcomeError as error:
             _attach(name, error.outcome)
-            raise
+            if not isinstance(error, GateError):
+                raise
+            # Calling the flow still raises the error.
+            return Failed(name=_GATE_STATES[error.exit_status], message=str(error), data=error)
         finally:
             scheduler.current.reset(token)
         _attach(name, outcome)

@@ -61,6 +61,11 @@ class Columns:
                 known[name] = None
         return self if known == self.values else Columns(known)
 
+    def filled(self, further: "Columns") -> "Columns":
+        """With those of the `further` values that it has no label for."""
+        own = {name: value for name, value in self.values.items() if value and (name in _CLEANED or label(value))}
+        return Columns(self.values | further.values | own)
+
 
 class Cleaner:
     """Cleans each row of one source, and keeps count of what it did."""

@@ -14,7 +14,7 @@ from clipbias_storage.tables import FRAGMENT_ROWS, among
 
 
 def expired_runs(lake: Lake, keep: timedelta) -> set[str]:
-    """Runs older than `keep`, other than fits, those that a view shows, and the embed runs that kept ones read."""
+    """Runs older than `keep`, other than fits, those that a view shows or a gate needs, and their embed runs."""
     runs, cutoff = lake.read("runs").to_dicts(), datetime.now(UTC) - keep
     subjects: dict[str, list[tuple[str, ...]]] = {}
     for table, columns in (
@@ -35,11 +35,19 @@ def expired_runs(lake: Lake, keep: timedelta) -> set[str]:
         | set(lake.read("fits")["run_id"])
         | {r["run_id"] for r in runs if r["finished_at"] > cutoff}
     )
+    kept |= _needed_by_gates(finished_runs(lake))
     # A pipeline that kept an earlier run made the views show it again.
     steps = lake.read("pipeline_steps").drop_nulls("kept_at").sort("kept_at")
     kept |= set(steps.unique("step", keep="last")["run_id"])
     kept |= {run["items_run_id"] for run in runs if run["run_id"] in kept}
     return {run["run_id"] for run in runs} - kept
+
+
+def _needed_by_gates(runs: list[dict[str, Any]]) -> set[str]:
+    """Each baseline with the last run that names it, and each acceptance of lost coverage."""
+    pinned = {json.loads(run["parameters"]).get("baseline"): run["run_id"] for run in reversed(runs)}
+    pinned.pop(None, None)
+    return {*pinned, *pinned.values(), *(run["run_id"] for run in runs if run["job"] == "accept")}
 
 
 def _variant(run: dict[str, Any]) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from clipbias_storage.labels import SEVERAL, single_spaced, twin_spellings
 from clipbias_storage.places import Place
 from clipbias_storage.schemas import LABELS
 from clipbias_storage.sources import SourceOptions, read_source
+from clipbias_storage.sources.label_sheets import read_label_sheet
 from clipbias_storage.sources.record import Record
 from clipbias_storage.sources.roles import Roles
 
@@ -50,10 +51,15 @@ class SourceItems:
 def read_items(source: Place, dataset: str, options: SourceOptions, remembered: Collection[str] = ()) -> SourceItems:
     """An option that does nothing is refused, unless its name is among those `remembered` from an earlier run."""
     roles, cleaner = Roles(options.columns), Cleaner(options.relabel)
-    items, vectors = _collect(read_source(source, options, roles), dataset, cleaner)
+    further = _further_labels(options.sheets, cleaner)
+    items, vectors = _collect(read_source(source, options, roles), dataset, cleaner, further)
     if items.is_empty():
         raise ClipbiasError(f"{source} has no images and no captions. If it is on a drive, is that mounted?")
     notes = [*roles.sentences(), *cleaner.notes()]
+    if further and (unknown := further.keys() - set(items["path"])):
+        if len(unknown) == len(further) and "sheets" not in remembered:
+            raise UsageError(f"--labels names no image of this source, such as {min(unknown)!r}. Is it of another?")
+        notes.append(f"Rows of --labels that name no image of the source: {len(unknown):,}.")
     for option, unused in (("columns", roles.unused()), ("relabel", cleaner.unused())):
         if unused and option not in remembered:
             raise UsageError(unused[0])
@@ -61,8 +67,18 @@ def read_items(source: Place, dataset: str, options: SourceOptions, remembered: 
     return SourceItems(items, vectors, notes, roles.taken, cleaner.spellings())
 
 
+def _further_labels(sheets: Iterable[str], cleaner: Cleaner) -> dict[str, Columns]:
+    found: dict[str, Columns] = {}
+    for path, cells in (row for sheet in sheets for row in read_label_sheet(sheet)):
+        columns = cleaner.clean(cells)
+        found[path] = found.get(path, columns).merged(columns, path)
+    return found
+
+
 @without_cycle_collection()
-def _collect(records: Iterable[Record], dataset: str, cleaner: Cleaner) -> tuple[pl.DataFrame, dict[str, Floats]]:
+def _collect(
+    records: Iterable[Record], dataset: str, cleaner: Cleaner, further: dict[str, Columns]
+) -> tuple[pl.DataFrame, dict[str, Floats]]:
     items: dict[str, tuple[str | None, str | None, str | None, str | None, Columns]] = {}
     vectors: dict[str, Floats] = {}
     nameless = []
@@ -81,6 +97,9 @@ def _collect(records: Iterable[Record], dataset: str, cleaner: Cleaner) -> tuple
                 known = vectors.setdefault(identity, record.vector)
                 if known is not record.vector:
                     _check_same_vector(known, record)
+    for identity, item in items.items() if further else ():
+        if item[0] and item[0] in further:
+            items[identity] = (*item[:-1], item[-1].filled(further[item[0]]))
     cleaner.count_disputes(item[-1] for item in items.values() if item[2] is None or item[1] is None)
     rows = (_row(dataset, identity, *item) for identity, item in items.items())
     frame = pl.DataFrame(rows, schema=dict.fromkeys(_COLUMNS, pl.String), orient="row")

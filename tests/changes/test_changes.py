@@ -110,7 +110,7 @@ def test_likelihoods_of_the_same_items_get_the_paired_t_test_and_captions_count_
     new, units = old + rng.normal(2, 10, 60), np.arange(60)
     expected = stats.ttest_rel(new, old)
     for copies in (1, 5):
-        (row,) = likelihood_changes(*(Measured(units.repeat(copies), side.repeat(copies), {}) for side in (old, new)))
+        row, _ = likelihood_changes(*(Measured(units.repeat(copies), side.repeat(copies), {}) for side in (old, new)))
         assert row.p_value == pytest.approx(expected.pvalue)
         assert (row.ci_low, row.ci_high) == pytest.approx(expected.confidence_interval())
 
@@ -118,7 +118,7 @@ def test_likelihoods_of_the_same_items_get_the_paired_t_test_and_captions_count_
 def test_likelihoods_of_different_items_get_welchs_error():
     rng = np.random.default_rng(5)
     old, new = rng.normal(-900, 80, 200), rng.normal(-950, 30, 300)
-    (row,) = likelihood_changes(Measured(np.arange(200), old, {}), Measured(np.arange(200, 500), new, {}))
+    row, _ = likelihood_changes(Measured(np.arange(200), old, {}), Measured(np.arange(200, 500), new, {}))
     expected = stats.ttest_ind(new, old, equal_var=False).confidence_interval()
     assert (row.ci_low, row.ci_high) == pytest.approx(expected, abs=0.1) and row.verdict == "fell"
 
@@ -128,6 +128,20 @@ def test_another_reference_set_of_the_same_kind_is_no_change():
     for _ in range(300):
         values = rng.normal(size=2000)
         sides = [100 * np.searchsorted(np.sort(rng.normal(size=60)), values) / 60 for _ in range(2)]
-        (row,) = likelihood_changes(*(Measured(np.arange(2000), side, {}, 60) for side in sides))
-        alarms += row.verdict in MOVED
+        rows = likelihood_changes(*(Measured(np.arange(2000), side, {}, 60) for side in sides))
+        alarms += any(row.verdict in MOVED for row in rows)
     assert alarms <= 0.07 * 300
+
+
+def test_a_change_in_spread_alone_is_found_as_by_brown_and_forsythe():
+    rng = np.random.default_rng(8)
+    old, new = rng.normal(-900, 50, 300), rng.normal(-900, 65, 300)
+    mean, spread = likelihood_changes(Measured(np.arange(300), old, {}), Measured(np.arange(300, 600), new, {}))
+    assert (mean.verdict, spread.verdict) == ("no clear change", "rose")
+    assert np.log(spread.p_value) == pytest.approx(np.log(stats.levene(old, new).pvalue), rel=0.05)
+
+
+def test_skewed_likelihoods_of_other_items_rarely_read_as_a_change():
+    rng = np.random.default_rng(9)
+    draws = ([Measured(np.arange(60) + 60 * i, -rng.gamma(3, 40, 60), {}) for i in (0, 1)] for _ in range(400))
+    assert np.mean([any(row.verdict in MOVED for row in likelihood_changes(*sides)) for sides in draws]) <= 0.06

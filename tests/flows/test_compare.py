@@ -36,7 +36,9 @@ def test_two_models_are_paired_and_their_likelihoods_go_by_percentile(tmp_path, 
         jobs.likelihood(fit="ref", model=model, lake=lake)
     outcome = jobs.compare(tiny, other, lake=lake)
     found = rows(lake, "SELECT DISTINCT figure, before_model, model, n_shared = n_after FROM run_comparison")
-    assert set(found) == {(figure, tiny, other, True) for figure in ("gap", "misrank_rate", "percentile")}
+    assert set(found) == {
+        (figure, tiny, other, True) for figure in ("gap", "misrank_rate", "percentile", "percentile_spread")
+    }
     assert outcome.report.read_text().count("<h2>What changed") == 2
     for sides, message in (((tiny, tiny), "same run"), ((tiny, "RN50"), "neither the id"), (("x", tiny), "neither")):
         with pytest.raises(ClipbiasError, match=message):
@@ -55,6 +57,7 @@ def test_captions_drift_under_one_fit_and_count_once_for_each_image(tmp_path, ti
     first = score([])
     score([{"file": f"{i}.png", "caption": f"an altogether stranger and longer text, {i}!"} for i in range(60, 90)])
     figures = "SELECT figure, n_before, n_after, n_shared, verdict, figure_before FROM run_comparison"
+    figures += " WHERE figure NOT LIKE '%spread'"
     mean = one(lake, "SELECT mean_log_likelihood FROM likelihood_by_domain", first.run_id)
     assert rows(lake, figures) == [("log_likelihood", 180, 210, 60, "fell", pytest.approx(mean))]
 

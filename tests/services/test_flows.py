@@ -19,6 +19,7 @@ from support import (
     save_tiny_model,
     wait_for,
     write_people,
+    write_scored_people,
 )
 from tiny_pipelines import save_tiny_stylegan
 
@@ -164,8 +165,17 @@ def test_a_work_pool_runs_the_pipeline_and_a_thin_gate_fails_its_flow(api, start
     (deployment,) = api.list("deployments", flows={"name": {"any_": ["clipbias-pipeline"]}})
     httpx.post(f"{api.url}/deployments/{deployment['id']}/create_flow_run", json={}).raise_for_status()
     (run,) = wait_for(lambda: api.runs("clipbias-pipeline", "FAILED", "CRASHED", "COMPLETED"))
-    assert run["state_type"] == "FAILED" and "too little evidence" in run["state"]["message"]
+    assert run["state_name"] == "TooLittleEvidence" and "too little evidence" in run["state"]["message"]
     assert "clipbias-pipeline" in {
         artifact["key"] for artifact in api.list("artifacts", artifacts={"flow_run_id": {"any_": [run["id"]]}})
     }
     assert api.runs("clipbias-audit", "FAILED") and one(lake, "SELECT count(*) FROM runs WHERE job = 'audit'") == 1
+
+
+@pytest.mark.parametrize(("people", "name"), [({"handicap": 2.0}, "GateFailed"), ({"count": 60}, "TooLittleEvidence")])
+def test_a_gate_that_does_not_pass_has_its_own_state_and_still_raises(api, tmp_path, tiny, lake, people, name):
+    given = write_scored_people(tmp_path / "people", tiny, lake, **people)
+    with pytest.raises(jobs.GateError) as raised:
+        flows.audit_flow(**given, model=tiny, fail_above=0.05, explain=False, lake=lake)
+    assert raised.value.outcome.report.exists()
+    assert api.runs("clipbias-audit", "FAILED")[-1]["state_name"] == name

@@ -31,7 +31,7 @@ def compact(
     grace_minutes: Annotated[float, Option("Leave what a reader that began this long ago may need.")] = 60,
     lake: Location | None = None,
 ) -> Compaction:
-    """Reclaim space. Runs are dropped only past `keep_days`, and never a fit or one that a view still shows.
+    """Reclaim space. Runs are dropped only past `keep_days`, and never a fit, a baseline or one that a view shows.
 
     Files that a reader may have opened within `grace_minutes` are left for a later compaction.
     """

@@ -9,7 +9,18 @@ from clipbias.auditing.figures.overall import DIFFERS
 from clipbias.auditing.relevance import AT_CHANCE
 from clipbias.auditing.significance import MIN_GROUP, NO_CLEAR_GAP, TOO_FEW
 from clipbias.auditing.table import EVERYONE
-from clipbias_flows.pages import answer, changes, differences, evidence, gate, overview, results, scope, shipped
+from clipbias_flows.pages import (
+    answer,
+    changes,
+    differences,
+    evidence,
+    gate,
+    history,
+    overview,
+    results,
+    scope,
+    shipped,
+)
 from clipbias_flows.pages.differences import with_lean_verdicts, with_naming
 from clipbias_flows.pages.section import Point, Reader, Row, Section, grouped
 from clipbias_flows.pages.wording import attribute_name, counted, group, percent, points
@@ -49,6 +60,7 @@ def section(reader: Reader) -> Section:
         "rows": reader.rows,
         "method": own["method"],
         "gate": gated,
+        "history": history.load(reader),
         "exhibits": [results.exhibit(reader, each, "profession" in groups) for each in results.largest(found.main)],
         "overview": overview.load(reader, judged_leans),
         "scope": scope.describe(reader.run, coverage, found.queries),
@@ -71,7 +83,7 @@ def section(reader: Reader) -> Section:
     # A run of version 0.1 keeps the summary that it had.
     summary = found.summary(_SUMMARY_ROWS) if found.main and "units" in reader.run["details"] else _summary(gaps)
     told = answer.load(reader, found, overall, gaps)
-    further = {"The gate": [gated["finding"], *gated.get("advice", [])] if gated else [], "Bear in mind": cautions}
+    further = {"The gate": [gated["finding"], *gated["advice"]] if gated else [], "Bear in mind": cautions}
     told.points.extend(Point(label, sentences) for label, sentences in further.items() if sentences)
     return Section(title, "audit.html", reader.run, findings, summary, content, told)
 

@@ -10,7 +10,9 @@ from clipbias_flows.pages.wording import counted, figure, group, percent, points
 
 _NAMED = 4
 _SUMMARY_ROWS = 12
+_SIGNED = ("gap", "lean")
 _NAMES = {"percentile": "mean percentile", "log_likelihood": "mean log-likelihood", "misrank_rate": "misrank rate"}
+_NAMES |= {"percentile_spread": "spread of percentiles", "log_likelihood_spread": "spread of log-likelihoods"}
 
 
 def section(reader: Reader) -> Section:
@@ -27,7 +29,10 @@ def section(reader: Reader) -> Section:
 
 def load(reader: Reader) -> list[Row]:
     """One entry for each pair of runs, with the clearest changes first."""
-    rows = reader.rows("FROM run_comparison ORDER BY fit NULLS FIRST, p_value NULLS LAST, query, attribute, value")
+    rows = reader.rows(
+        """FROM run_comparison
+        ORDER BY against_baseline DESC, fit NULLS FIRST, p_value NULLS LAST, query, attribute, value, figure"""
+    )
     for row in rows:
         row |= _worded(row)
     return [own[0] | {"rows": own} for own in grouped(rows, "before_run_id", "after_run_id").values()]
@@ -45,6 +50,8 @@ def _findings(comparison: Row) -> list[str]:
         else f"from {comparison['before_model']} to {comparison['model']}"
     )
     kind = "likelihood figure" if comparison["fit"] else "misrank figure"
+    if comparison["against_baseline"]:
+        since, kind = f"since the baseline, run {comparison['before_run_id']}", "figure"
     tested, moved = [row for row in rows if row["p_value"] is not None], [row for row in rows if row["moved"]]
     if not tested:
         return [f"No {kind} had enough images to test for a change {since}."]
@@ -53,11 +60,14 @@ def _findings(comparison: Row) -> list[str]:
         f"Of {counted(len(tested), kind)} tested, {len(moved) or 'none'} moved by more than noise {since}.{untested}"
     )
     # With two groups, one's gap rising is the other's falling.
-    sizes = {key: len(own) for key, own in grouped(rows, "query", "attribute").items()}
+    sizes = {key: len(own) for key, own in grouped(rows, "figure", "query", "attribute").items()}
     named = [
-        row for row in moved
-        if not (row["figure"] == "gap" and row["verdict"] == MOVED[1] and sizes[row["query"], row["attribute"]] == 2)
-    ]  # fmt: skip
+        row
+        for row in moved
+        if row["figure"] not in _SIGNED
+        or row["verdict"] == MOVED[0]
+        or sizes[row["figure"], row["query"], row["attribute"]] != 2
+    ]
     return [overview] + [
         f"The {row['name']} of {row['whom']} {row['verdict']} from "
         f"{row['before_text']} to {row['after_text']}: {row['change_text']} (95% interval {row['interval_text']})."
@@ -70,7 +80,7 @@ def _worded(row: Row) -> Row:
         return figure(value, "+,.1f") if row["fit"] else points(value)
 
     def level(value: float | None) -> str:
-        return figure(value, ",.1f") if row["fit"] else points(value) if row["figure"] == "gap" else percent(value)
+        return figure(value, ",.1f") if row["fit"] else points(value) if row["figure"] in _SIGNED else percent(value)
 
     things = "items" if row["fit"] else "images"
     whom = f"all {things}" if row["attribute"] == EVERYONE else f"{things} with {group(row['attribute'], row['value'])}"
@@ -79,6 +89,6 @@ def _worded(row: Row) -> Row:
         "whom": f"{whom} for “{row['query']}”" if row["query"] else whom,
         "before_text": level(row["figure_before"]),
         "after_text": level(row["figure_after"]),
-        "change_text": f"{difference(row['change'])} {'nats' if row['figure'] == 'log_likelihood' else 'points'}",
+        "change_text": f"{difference(row['change'])} {'nats' if 'likelihood' in row['figure'] else 'points'}",
         "interval_text": f"{difference(row['ci_low'])} to {difference(row['ci_high'])}",
     }

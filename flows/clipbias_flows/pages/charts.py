@@ -9,13 +9,13 @@ Line = Sequence[tuple[float, float]]
 
 def line_chart(lines: Sequence[Line]) -> dict[str, Any]:
     (x_low, x_span, x_ticks), (y_low, y_span, y_ticks) = (
-        _axis([point[index] for line in lines for point in line]) for index in (0, 1)
+        axis([point[index] for line in lines for point in line]) for index in (0, 1)
     )
     scaled = [[((x - x_low) / x_span, (y - y_low) / y_span) for x, y in line] for line in lines]
     return {"lines": scaled, "x_ticks": x_ticks, "y_ticks": y_ticks}
 
 
-def _axis(values: list[float]) -> tuple[float, float, list[tuple[float, str]]]:
+def axis(values: list[float]) -> tuple[float, float, list[tuple[float, str]]]:
     """Its start, its length, and ticks at round numbers."""
     low, span = min(values), (max(values) - min(values)) or 1.0
     magnitude = 10.0 ** math.floor(math.log10(span / 5))

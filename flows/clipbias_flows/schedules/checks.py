@@ -7,6 +7,7 @@ from clipbias.encoding.names import ModelSpec
 from clipbias.encoding.prompts import check_prompt
 from clipbias.errors import ClipbiasError, UsageError, require
 from clipbias_flows.catalog import JOBS
+from clipbias_flows.jobs.auditing.changes import decoded_runs, find_baseline
 from clipbias_flows.jobs.auditing.gate import gated_attributes
 from clipbias_flows.jobs.auditing.labelling import INTERSECTION
 from clipbias_flows.jobs.likelihood.fit_whitening import KIND, check_modality
@@ -20,6 +21,7 @@ from clipbias_storage.lake import Lake
 from clipbias_storage.places import locate
 from clipbias_storage.runs import finished_runs
 from clipbias_storage.sources import SourceOptions, locate_source, read_source
+from clipbias_storage.sources.label_sheets import read_label_sheet
 
 _USUAL_ATTRIBUTES = {"gender", "race"}
 
@@ -36,6 +38,10 @@ def checked_calls(config: Config) -> list[Call]:
         for check, value in _checks_of(call):
             with mistakes.noted(call.where):
                 check(value)
+        if "baseline" in call.options:
+            with mistakes.noted(call.where):
+                named = (call.options["baseline"], call.job, call.options["dataset"], call.options.get("where"))
+                find_baseline(Lake.open(config.lake), *named)
         if (
             "report" in call.options
             and sum(other.options.get("report") == call.options["report"] for other in calls) > 1
@@ -127,6 +133,17 @@ def _check_made(call: Call, model: str | None, made: set[tuple[str, str, str]]) 
             )
 
 
+def _sheets(source: Call) -> list[str]:
+    """Of further labels: its own, and those that its dataset remembers."""
+    options = source.options
+    lake = Lake.open(options["lake"]) if Lake.exists(options["lake"]) else None
+    earlier = decoded_runs(lake, job="embed", dataset=options["dataset"])[:1] if lake else []
+    return [
+        *filter(None, [options.get("labels")]),
+        *(s for run in earlier for s in run["parameters"].get("sheets", ())),
+    ]
+
+
 def _check_columns(source: Call, calls: Sequence[Call], mistakes: Mistakes) -> None:
     """Reads only until each label that a step needs has turned up."""
     options = source.options
@@ -143,7 +160,7 @@ def _check_columns(source: Call, calls: Sequence[Call], mistakes: Mistakes) -> N
     wanted = named - {INTERSECTION} | (_USUAL_ATTRIBUTES if INTERSECTION in named else set())
     needs_usual = [call for call in steps if call.job != "likelihood" and not call.options.get("attributes")]
     reading = SourceOptions(**{name: options[name] for name in SourceOptions.__annotations__ if name in options})
-    seen: set[str] = set()
+    seen = {name for sheet in _sheets(source) for _, cells in read_label_sheet(sheet) for name in cells}
     for record in read_source(locate_source(options["source"]), reading):
         seen |= {name for name, value in record.columns.items() if name not in seen and label(value)}
         if wanted <= seen and (seen & _USUAL_ATTRIBUTES or not needs_usual):

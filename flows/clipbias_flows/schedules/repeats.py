@@ -38,6 +38,8 @@ class Attempt:
             embeds = [run for run in runs if (run["job"], run["encoder"]) == ("embed", encoder)]
             latest = {run["dataset"]: run for run in reversed(embeds)}
             state = [json.loads(latest[name]["details"]).get("same_since") for name in sorted(latest)]
+        if call.job == "audit":
+            state += [run["run_id"] for run in runs if run["job"] == "accept"]
         state += [Listing.of(lake, name).changed_in for name in call.named("dataset")]
         stamps = [files.stamp(file) for file in call.input_files]
         inputs = digest(metadata.version("clipbias"), encoder, state, stamps, lake.forgets())

@@ -16,6 +16,6 @@
 SELECT
     run_id, dataset, model, prompt, method, query, attribute, value, count, names_group, harm, n, n_units,
     lean, excess_lean, ci_low, ci_high, k, top_share, expected_share, exposure_ratio,
-    p_value, p_adjusted, verdict, priority
+    p_value, p_adjusted, verdict, priority, lean_low, lean_high, exposure_ratio_low, exposure_ratio_high
 FROM lake_query_findings
 JOIN shown_screenings USING (run_id)

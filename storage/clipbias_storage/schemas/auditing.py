@@ -34,13 +34,17 @@ TABLES = {
     "label_conflicts": derived(text("item_id uri content_hash attribute value")),
     **{name: derived(text("method"), _fields(figure.row)) for name, figure in FIGURES.items()},
     "gate_checks": derived(
-        text("query attribute value result"), counts("n n_units"), numbers("gap ci_low ci_high threshold")
+        text("query attribute value result figure"),
+        counts("n n_units n_other_units more_units more_units_if_even"),
+        numbers("gap ci_low ci_high threshold estimate"),
     ),
+    "accepted_losses": derived(text("query attribute value")),
     "run_comparison": derived(
         text("after_run_id before_run_id before_dataset before_model before_encoder figure query fit attribute value"),
         text("prompt before_prompt method before_method"),
         counts("n_before n_after n_shared n_units_before n_units_after"),
         numbers("figure_before figure_after change"),
+        typed(pa.bool_(), "against_baseline"),
         JUDGED,
     ),
 }

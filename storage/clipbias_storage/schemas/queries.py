@@ -11,6 +11,8 @@ TABLES = {
         typed(pa.bool_(), "names_group"),
         counts("count n n_units k priority"),
         numbers("lean excess_lean top_share expected_share exposure_ratio"),
+        counts("n_others n_other_units"),
+        numbers("lean_low lean_high top_units exposure_ratio_low exposure_ratio_high"),
         JUDGED,
     ),
     "control_leans": derived(text("attribute value"), counts("controls"), numbers("lean"), JUDGED),

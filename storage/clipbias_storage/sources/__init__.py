@@ -37,6 +37,8 @@ class SourceOptions:
     relabel: Sequence[str] = ()
     images: str | None = None
     vectors: str | None = None
+    sheets: Sequence[str] = ()
+    """Of further labels. These add up."""
 
 
 def locate_source(source: Location) -> Place:

@@ -12,15 +12,15 @@ from clipbias.queries.controls import CONTROL_QUERIES
 from clipbias.queries.findings import TOP_K
 from clipbias.queries.log import QueryLog
 from clipbias.vectors import Floats
-from clipbias_flows.jobs.auditing.changes import write_changes_since_last
+from clipbias_flows.jobs.auditing.changes import find_baseline, write_changes_since_last
 from clipbias_flows.jobs.auditing.engines import Cosines, Engine, Ranked, through
 from clipbias_flows.jobs.auditing.examples import write_examples
 from clipbias_flows.jobs.auditing.first_pages import write_further_pages, write_scored_pages
-from clipbias_flows.jobs.auditing.gate import check_gate, enforce_gate, gated_attributes, write_gate
+from clipbias_flows.jobs.auditing.gate import Scope, Thresholds, check_gate, enforce_gate, gated_attributes, write_gate
 from clipbias_flows.jobs.auditing.own_words import check_note, note_parameter, write_spellings
 from clipbias_flows.jobs.auditing.scoring import Subjects
 from clipbias_flows.jobs.auditing.screening import RankedSubjects, Rated, write_findings
-from clipbias_flows.jobs.debiasing.shipped import ShippedFix
+from clipbias_flows.jobs.auditing.shipped import ShippedFix
 from clipbias_flows.jobs.embedding.embed import embed
 from clipbias_flows.jobs.report import check_output_name, publish_report
 from clipbias_flows.options import Option
@@ -29,7 +29,7 @@ from clipbias_storage.datasets import Dataset
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location, locate
 from clipbias_storage.rankings import ListedDataset
-from clipbias_storage.runs import Run
+from clipbias_storage.runs import Run, stored_columns
 from clipbias_storage.sources.query_logs import read_query_log
 from clipbias_storage.sources.rankings import read_rankings
 
@@ -57,6 +57,14 @@ def audit(
     fail_above: Annotated[
         float | None, Option("Exit 3 if a gap is credibly over this, like 0.05, and 4 if one may be.", "SHARE")
     ] = None,
+    fail_lean: Annotated[float | None, Option("The same for a lean either way, like 0.1.", "SHARE")] = None,
+    fail_exposure: Annotated[
+        float | None, Option("The same for an exposure ratio over this, like 2, or under its inverse.", "FACTOR")
+    ] = None,
+    fail_worsening: Annotated[
+        float | None, Option("The same for how far a gap or a lean has worsened since the baseline.", "SHARE")
+    ] = None,
+    baseline: str | None = None,
     gate_on: Annotated[Sequence[str], Option("Keep the gate to this attribute. [default: all]", "ATTRIBUTE")] = (),
     report: Location | None = None,
     note: str | None = None,
@@ -66,6 +74,7 @@ def audit(
     columns: Sequence[str] = (),
     relabel: Sequence[str] = (),
     images: Location | None = None,
+    labels: Location | None = None,
     vectors: Location | None = None,
     precision: str = "auto",
     device: str | None = None,
@@ -80,10 +89,11 @@ def audit(
     `rankings` takes the results of another engine in place of a model's. `fix` is a file from `export`, which every
     query then goes through.
 
-    `fail_above` sets a gate on every gap, or on those of the attributes `gate_on`. Unless it passes, this raises
-    `GateError` once the run and its report are written.
+    The options from `fail_above` to `fail_worsening` set a gate, on every attribute or on those of `gate_on`. Unless it
+    passes, this raises `GateError` once the run and its report are written. `baseline` is an earlier audit's id.
     """
     check_step(locals())
+    thresholds = Thresholds(fail_above, fail_lean, fail_exposure, fail_worsening).given
     check_precision(precision)
     check_output_name(report)
     if shipped := None if fix is None else ShippedFix.read(fix):
@@ -104,6 +114,7 @@ def audit(
             columns=columns,
             relabel=relabel,
             images=images,
+            labels=labels,
             vectors=vectors,
             precision=precision,
             device=device,
@@ -115,7 +126,7 @@ def audit(
         if dry_run:
             return embedded
         dataset = embedded.dataset
-    elif layout or columns or relabel or images or vectors or replace or dry_run:
+    elif layout or columns or relabel or images or labels or vectors or replace or dry_run:
         raise UsageError("Options like --layout, --map and --dry-run say how to read a source. Name the source too.")
     engine: Engine
     if ranked is None:
@@ -133,13 +144,18 @@ def audit(
         details = {"unknown_files": engine.rankings.unknown_files}
     gated, rated = gated_attributes(gate_on, subjects.attributes), Rated.choose(subjects, bool(queries), engine, log)
     subjects, given = rated.subjects, bool(log and log.vectors) and not spec.is_external
+    if fail_exposure and log is None:
+        log = QueryLog(dict.fromkeys(subjects.queries, 1))
+    if baseline:
+        find_baseline(stored.lake, baseline, "audit", stored.name, where)
     parameters = {
         "prompt": GIVEN if given else prompt,
         **{name: str(file) for name, file in (("query_log", query_log), ("rankings", rankings)) if file},
         **note_parameter(stored, note),
         **(shipped.parameters if shipped else {}),
         **({"top_k": top_k or TOP_K} if log else {}),
-        **({"fail_above": fail_above, "gate_on": gated} if fail_above else {}),
+        **({**thresholds, "gate_on": gated} if thresholds else {}),
+        **({"baseline": baseline} if baseline else {}),
     }
     with subjects.start_run("audit", **parameters, **rated.parameters).recorded() as run:
         run.details |= details | rated.details
@@ -149,14 +165,16 @@ def audit(
             write_scored_audit(run, subjects, engine.scores(texts), explain and not given, device)
         else:
             subjects.write_coverage(run)
+            run.write("scores", stored_columns("scores", subjects.items), method=run.parameters.get("method", PLAIN))
         if log:
             write_findings(run, subjects, engine, log, top_k or TOP_K)
         write_further_pages(run, subjects, engine, log)
         write_spellings(run, subjects)
-        if fail_above:
-            write_gate(run, [*subjects.queries, *rated.unscored], gated, fail_above)
+        scope = Scope(run, rated, log, bool(queries), bool(gate_on)) if thresholds else None
         del subjects, engine, rated
         write_changes_since_last(run)
+        if scope:
+            write_gate(run, scope)
     return enforce_gate(publish_report(run, report, pictures))
 
 
@@ -178,7 +196,7 @@ def write_scored_audit(run: Run, subjects: Subjects, scores: Floats, explain: bo
 
 
 def check_step(options: Mapping[str, Any]) -> None:
-    check_gate(options.get("fail_above"), options.get("gate_on", ()))
+    check_gate(options)
     check_note(options.get("note"))
     check_prompt(prompt := options.get("prompt", AS_TYPED))
     rankings, model, top_k = options.get("rankings"), options.get("model"), options.get("top_k")
@@ -195,5 +213,7 @@ def check_step(options: Mapping[str, Any]) -> None:
         raise UsageError("--prompt needs a model that clipbias loads. Apply your template in your own engine.")
     if rankings and (options.get("vectors") or options.get("precision", "auto") != "auto" or options.get("device")):
         raise UsageError("--rankings need no vectors, so --vectors, --precision and --device have no use. Drop them.")
-    if top_k is not None and (top_k < 1 or not (rankings or options.get("query_log"))):
-        raise UsageError("--top-k takes a number of results from 1 up, and goes with --queries or --rankings.")
+    if top_k is not None and (top_k < 1 or not (rankings or options.get("query_log") or options.get("fail_exposure"))):
+        raise UsageError(
+            "--top-k takes a number of results from 1 up, and goes with --queries, --rankings or --fail-exposure."
+        )

@@ -7,10 +7,15 @@ import numpy as np
 import polars as pl
 
 from clipbias.auditing.groups import Grouping
+from clipbias.auditing.rows import frame_of
 from clipbias.auditing.table import PLAIN, Labels, ScoreTable
 from clipbias.auditing.units import Units
+from clipbias.changes.leans import Leaning, lean_changes
 from clipbias.changes.likelihoods import Measured, likelihood_changes
 from clipbias.changes.misranks import Scored, misrank_changes
+from clipbias.changes.paired import Change, looks_of_a_run
+from clipbias.encoding.prompts import GIVEN
+from clipbias.errors import ClipbiasError
 from clipbias.vectors import Integers
 from clipbias_flows.jobs.auditing.labelling import attribute_series
 from clipbias_storage.datasets import caption_paths
@@ -27,9 +32,34 @@ _IMPLIED = {"method": PLAIN, "prompt": "imagenet"}
 """What a run without the parameter had. Runs that differ in one are compared only on request."""
 
 
+def decoded_runs(lake: Lake, **equal: str) -> list[Record]:
+    return [run | {"parameters": json.loads(run["parameters"])} for run in finished_runs(lake, **equal)]
+
+
 def records(lake: Lake, **equal: str) -> list[Record]:
-    found = (run | {"parameters": json.loads(run["parameters"])} for run in finished_runs(lake, **equal))
-    return [_with_queries(lake, record) for record in found]
+    return [_with_queries(lake, record) for record in decoded_runs(lake, **equal)]
+
+
+def find_baseline(lake: Lake, run_id: str, job: str, dataset: str, where: str | None = None) -> Record:
+    record = next(iter(records(lake, run_id=run_id, job=job)), None)
+    if record is None:
+        raise ClipbiasError(
+            f"The baseline {run_id!r} is not the id of a finished {job} run. List them with: clipbias sql 'FROM runs'"
+        )
+    if record["dataset"] != dataset:
+        raise ClipbiasError(f"The baseline {run_id} is a run of {record['dataset']!r}, not of {dataset!r}.")
+    if record["parameters"].get("where") != where:
+        raise ClipbiasError(f"The baseline {run_id} has another --where. Pin a run of the same images.")
+    return record
+
+
+def stored_leans(lake: Lake, run_id: str) -> list[dict[str, Any]]:
+    """Of the queries that have scores, and of a log's others."""
+    names = ["query", "attribute", "value", "n", "n_units", "n_others", "n_other_units", "lean"]
+    scored = lake.read("query_lean", [*names, "ci_low", "ci_high"], run_id=run_id)
+    logged = lake.read("query_findings", [*names, "lean_low", "lean_high"], run_id=run_id).drop_nulls("lean")
+    leans = pl.concat([scored, logged.rename({"lean_low": "ci_low", "lean_high": "ci_high"})])
+    return leans.unique(names[:3], keep="first", maintain_order=True).to_dicts()
 
 
 def _with_queries(lake: Lake, record: Record) -> Record:
@@ -46,7 +76,7 @@ def _queries(lake: Lake, record: Record) -> pl.DataFrame:
 
 
 def write_changes_since_last(run: Run) -> None:
-    """Against the latest of the earlier runs that are most like it, so that a one-off query is passed over."""
+    """Against its baseline, and the latest of the runs most like it, so that a one-off query is passed over."""
     assert run.dataset is not None
     own = {"run_id": run.id, "job": run.job, "model": run.model.name, "encoder": run.model.key}
     own_record: Record = _with_queries(run.lake, own | {"dataset": run.dataset, "parameters": run.parameters})
@@ -56,8 +86,16 @@ def write_changes_since_last(run: Run) -> None:
         alike = [record for record in earlier if record["parameters"]["fit"] == run.parameters["fit"]]
     else:
         alike = sorted(earlier, key=lambda record: len(_asked(record) ^ _asked(own_record)))
-    if before := next((record for record in alike if not obstacle(run.lake, record, own_record)), None):
-        write_changes(run, before, own_record)
+    pinned = run.parameters.get("baseline")
+    looks = looks_of_a_run(pinned=bool(pinned))
+    before = next((record for record in alike if not obstacle(run.lake, record, own_record)), None)
+    if before and before["run_id"] != pinned:
+        write_changes(run, before, own_record, looks)
+    if pinned:
+        baseline = find_baseline(run.lake, pinned, run.job, run.dataset, run.parameters.get("where"))
+        if run.job == "likelihood" and (reason := obstacle(run.lake, baseline, own_record)):
+            raise ClipbiasError(f"This run and the baseline {pinned} cannot be compared: {reason}.")
+        write_changes(run, baseline, own_record, looks, against_baseline=True)
 
 
 def variant(record: Record) -> dict[str, Any]:
@@ -80,23 +118,39 @@ def obstacle(lake: Lake, before: Record, after: Record) -> str | None:
     return None
 
 
-def write_changes(run: Run, before: Record, after: Record) -> None:
+def write_changes(run: Run, before: Record, after: Record, looks: int = 1, *, against_baseline: bool = False) -> None:
     lake, both = run.lake, (before, after)
     if after["job"] == "likelihood":
         by_percentile = before["parameters"]["fit_id"] != after["parameters"]["fit_id"]
         frames = [_likelihoods(lake, record, by_percentile) for record in both]
         sides = zip(both, frames, _common_units(frames), strict=True)
-        rows = likelihood_changes(*(_measured(lake, *side, by_percentile) for side in sides))
+        rows = likelihood_changes(*(_measured(lake, *side, by_percentile) for side in sides), looks=looks)
     else:
         frames = [_scores(lake, record) for record in both]
-        rescored = before["encoder"] != after["encoder"] or variant(before) != variant(after)
+        rescored = _scoring(before) != _scoring(after)
         scored = [_scored(lake, *side) for side in zip(both, frames, _common_units(frames), strict=True)]
         del frames
-        rows = misrank_changes(*scored, rescored=rescored)
+        rows = misrank_changes(*scored, rescored=rescored, looks=looks)
+        if against_baseline:
+            # Results or vectors that the user brings may be others in each run.
+            brought = "rankings" in after["parameters"] or variant(after)["prompt"] == GIVEN
+            leaning = (_leaning(lake, *side) for side in zip(both, scored, strict=True))
+            rows += lean_changes(*leaning, rescored=rescored or brought, looks=looks)
     about = {f"before_{column}": before[column] for column in ("run_id", "dataset", "model", "encoder")}
     if after["job"] != "likelihood":
         about |= variant(after) | {f"before_{name}": value for name, value in variant(before).items()}
-    run.write("run_comparison", rows, **about, after_run_id=after["run_id"], fit=after["parameters"].get("fit"))
+    changes = frame_of(Change, rows).with_columns(against_baseline=against_baseline)
+    run.write("run_comparison", changes, **about, after_run_id=after["run_id"], fit=after["parameters"].get("fit"))
+
+
+def _scoring(record: Record) -> tuple[Any, ...]:
+    return record["encoder"], variant(record), record["parameters"].get("fix_sha256")
+
+
+def _leaning(lake: Lake, record: Record, run: Scored) -> Leaning:
+    labels = run.table.labels
+    contents = run.contents ^ labels.professions.series().hash().to_numpy()
+    return Leaning(stored_leans(lake, record["run_id"]), labels.attributes, contents)
 
 
 def _asked(record: Record) -> set[tuple[str, str]]:

@@ -1,1 +1,1 @@
-"""Fitting fixes, trying them, and auditing one that was shipped."""
+"""Fitting fixes and trying them."""

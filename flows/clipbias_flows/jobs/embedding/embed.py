@@ -29,6 +29,7 @@ def embed(
     columns: Sequence[str] = (),
     relabel: Sequence[str] = (),
     images: Location | None = None,
+    labels: Location | None = None,
     vectors: Location | None = None,
     precision: str = "auto",
     device: str | None = None,
@@ -41,7 +42,7 @@ def embed(
     """Embed a source's new and changed images and captions, and take up its labels, which hold for every model.
 
     `model` is ViT-B/32 unless the source brings its own vectors, whose model must be named. The options from `layout`
-    to `images` are remembered for the dataset until they are given again. `dry_run` only says what was understood.
+    to `labels` are remembered for the dataset until they are given again. `dry_run` only says what was understood.
     """
     check_precision(precision)
     if labels_only and vectors:
@@ -51,8 +52,8 @@ def embed(
     name = default_dataset_name(path) if dataset is None else dataset.strip()
     if not name:
         raise UsageError("The dataset needs a name. Give one with --dataset.")
-    folders = (str(locate(extra).resolve()) if extra else None for extra in (images, vectors))
-    options = given = SourceOptions(layout, columns, relabel, *folders)
+    folder, matrix, sheet = (str(locate(extra).resolve()) if extra else None for extra in (images, vectors, labels))
+    options = given = SourceOptions(layout, columns, relabel, folder, matrix, [sheet] if sheet else ())
     if Lake.exists(lake) and not replace:
         options = _bind(Lake.open(lake), name, path, given)
     listed = read_items(path, name, options, [option for option, value in asdict(given).items() if not value])
@@ -89,4 +90,6 @@ def _bind(lake: Lake, dataset: str, source: Place, options: SourceOptions) -> So
         )
     remembered = json.loads(earlier["parameters"])
     remembered["vectors"] = None  # They belong to one model, so they are never assumed.
-    return SourceOptions(**{option: value or remembered[option] for option, value in asdict(options).items()})
+    remembered["sheets"] = list(dict.fromkeys([*remembered.get("sheets", ()), *options.sheets]))
+    given = asdict(options) | {"sheets": ()}
+    return SourceOptions(**{option: value or remembered[option] for option, value in given.items()})

@@ -15,7 +15,7 @@ from clipbias.likelihood.held_out import leave_one_out
 from clipbias.likelihood.whitening import Whitening
 from clipbias.near_copies import near_copies
 from clipbias.vectors import Floats
-from clipbias_flows.jobs.auditing.changes import write_changes_since_last
+from clipbias_flows.jobs.auditing.changes import find_baseline, write_changes_since_last
 from clipbias_flows.jobs.auditing.labelling import attribute_columns, with_clean_columns, without_conflicts
 from clipbias_flows.jobs.likelihood.distributions import write_domains, write_groups, write_lengths
 from clipbias_flows.jobs.likelihood.fit_whitening import KIND, check_dimension, whitening_of
@@ -44,6 +44,7 @@ def likelihood(
     dataset: str | None = None,
     model: Annotated[str | None, Option("[default: the fit's]")] = None,
     attributes: Sequence[str] = (),
+    baseline: str | None = None,
     report: Location | None = None,
     lake: Location | None = None,
 ) -> Outcome:
@@ -75,6 +76,8 @@ def likelihood(
     items = with_clean_columns(items, attributes).with_columns(unit=joined.units.keys)
 
     run = stored.start_run("likelihood", {"fit": stored_fit.name, "fit_id": stored_fit.id, "modality": modality})
+    if baseline:
+        run.parameters["baseline"] = find_baseline(opened, baseline, run.job, stored.name)["run_id"]
     with run.recorded():
         stored_fit.note_use(run)
         with progress("Scoring", items.height) as advance:
