@@ -83,7 +83,11 @@ def section(reader: Reader) -> Section:
     # A run of version 0.1 keeps the summary that it had.
     summary = found.summary(_SUMMARY_ROWS) if found.main and "units" in reader.run["details"] else _summary(gaps)
     told = answer.load(reader, found, overall, gaps)
-    further = {"The gate": [gated["finding"], *gated["advice"]] if gated else [], "Bear in mind": cautions}
+    further = {
+        "The gate": [gated["finding"], *gated["advice"]] if gated else [],
+        "What moved": changes.headline(comparisons),
+        "Bear in mind": cautions,
+    }
     told.points.extend(Point(label, sentences) for label, sentences in further.items() if sentences)
     return Section(title, "audit.html", reader.run, findings, summary, content, told)
 

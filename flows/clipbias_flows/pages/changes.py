@@ -42,6 +42,11 @@ def findings(comparisons: list[Row]) -> list[str]:
     return [finding for comparison in comparisons for finding in _findings(comparison)]
 
 
+def headline(comparisons: list[Row]) -> list[str]:
+    """The clearest change, if anything moved: since the baseline, or else since the last run."""
+    return next((found[:2] for found in map(_findings, comparisons) if len(found) > 1), [])
+
+
 def _findings(comparison: Row) -> list[str]:
     rows, same_model = comparison["rows"], comparison["before_model"] == comparison["model"]
     since = (
