@@ -19,8 +19,8 @@ def against_plain(lake):
 
 @pytest.mark.usefixtures("shared")
 def test_the_plain_edit_changes_gender_and_balanced_keeps_the_person(lake):
-    queries = ["nurse", "farmer", "executive manager", "software developer"]
-    outcome = jobs.edit(queries=queries, samples=6, seed=300, methods=["none", "balanced"], lake=lake)
+    # The first six faces of the manual's run.
+    outcome = jobs.edit(paper=True, samples=6, seed=1000, methods=["none", "balanced"], lake=lake)
     found = against_plain(lake)
     share = {measure: ours / plain for measure, (ours, plain) in found.items()}
     assert found["gender_change"][1] > 0.25 and "look like" in outcome.findings[0]

@@ -1,7 +1,9 @@
 """The editing section: whom each query turned into whom, what each method changes, and the edits themselves."""
 
 import json
+from collections.abc import Iterable
 from functools import cache
+from itertools import chain, zip_longest
 from statistics import fmean
 
 import polars as pl
@@ -58,7 +60,7 @@ def _further(edits: list[Row]) -> dict[str, dict[str, float]]:
 
 
 def _grid(edits: list[Row], queries: list[str]) -> dict[str, list[Row]]:
-    """A row for each query and original. Those that every method ran on come first: none is picked by its result."""
+    """A row for each query and original."""
     picture, by_query = cache(thumbnail), grouped(edits, "query")
     most = max(_MOST_FACES // len(queries), _FEWEST_FOR_A_QUERY)
     return {
@@ -67,8 +69,16 @@ def _grid(edits: list[Row], queries: list[str]) -> dict[str, list[Row]]:
                 "original": picture(cells[0]["parent_uri"], cells[0]["parent_content_hash"]),
                 "cells": [cell | {"picture": picture(cell["uri"], cell["content_hash"])} for cell in cells],
             }
-            for cells in sorted(grouped(by_query[query], "parent_id").values(), key=len, reverse=True)[:most]
+            for cells in _in_turns(grouped(by_query[query], "parent_id").values())[:most]
         ]
         for query in queries
         if query in by_query
     }
+
+
+def _in_turns(originals: Iterable[list[Row]]) -> list[list[Row]]:
+    """Each apparent gender in turn, and first those that every method ran on. None is picked by its result."""
+    by_gender: dict[str, list[list[Row]]] = {}
+    for cells in sorted(originals, key=len, reverse=True):
+        by_gender.setdefault(cells[0]["apparent_gender"], []).append(cells)
+    return list(filter(None, chain(*zip_longest(*by_gender.values()))))
