@@ -1,14 +1,11 @@
-"""How a job's shards and a pipeline's steps get done. A flow swaps in Prefect, so jobs know nothing of it."""
+"""How a job's shards get done. A flow swaps in Prefect, so jobs know nothing of it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar
 
 from clipbias.cores import results_in_order
-from clipbias.errors import ClipbiasError, first_line
-from clipbias_flows.catalog import JOBS
-from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 
 Result_co = TypeVar("Result_co", covariant=True)
@@ -30,15 +27,14 @@ class Shard(Protocol[Result_co]):
 class Scheduler:
     """Does everything in this process."""
 
+    in_flow = False
+
     def do_shards(self, shards: Sequence[Shard[Any]], advance: Advance) -> Iterator[Any]:
         threads = ThreadPoolExecutor(CONCURRENT_SHARDS, thread_name_prefix="shard")
         try:
             yield from results_in_order((threads.submit(shard.do, advance) for shard in shards), CONCURRENT_SHARDS)
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
-
-    def do_job(self, job: str, options: Mapping[str, Any]) -> Outcome:
-        return run_flow(job, options) if options.get("dask") else JOBS[job].function(**options)
 
 
 current: ContextVar[Scheduler] = ContextVar("scheduler", default=Scheduler())  # noqa: B039  It has no state.
@@ -49,14 +45,3 @@ def do_shards(what: str, shards: Sequence[Shard[Result_co]]) -> Iterator[Result_
     if shards:
         with progress(what, sum(shard.size for shard in shards)) as advance:
             yield from current.get().do_shards(shards, advance)
-
-
-def run_flow(job: str, options: Mapping[str, Any]) -> Outcome:
-    from clipbias_flows.flows import FLOWS
-
-    try:
-        return FLOWS[job](**options)
-    except RuntimeError as error:
-        if "Failed to reach API" not in str(error):
-            raise
-        raise ClipbiasError(f"Prefect: {first_line(error)}. Start that server, or unset PREFECT_API_URL.") from None

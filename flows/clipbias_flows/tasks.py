@@ -1,6 +1,6 @@
 """Shards as Prefect tasks, in this process or on a Dask cluster."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,7 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 from clipbias.cores import results_in_order
 from clipbias.errors import ClipbiasError, first_line, is_transient, require
 from clipbias_flows.outcome import Outcome
-from clipbias_flows.scheduler import CONCURRENT_SHARDS, Advance, Scheduler, Shard, run_flow
+from clipbias_flows.scheduler import CONCURRENT_SHARDS, Advance, Scheduler, Shard
 
 RETRY_SECONDS = [5.0, 30.0, 120.0]
 _WORKER_WAIT_SECONDS = 300
@@ -44,6 +44,7 @@ def with_retries(name: str, work: Callable[[], Outcome]) -> Outcome:
 @dataclass(frozen=True)
 class TaskScheduler(Scheduler):
     dask: str | None
+    in_flow = True
 
     def do_shards(self, shards: Sequence[Shard[Any]], advance: Advance) -> Iterator[Any]:
         # Given its method, Prefect and Dask do not search every value of a shard for futures.
@@ -56,9 +57,6 @@ class TaskScheduler(Scheduler):
             for shard, result in zip(shards, results_in_order(futures, _SHARDS_AHEAD), strict=True):
                 advance(shard.size)
                 yield result
-
-    def do_job(self, job: str, options: Mapping[str, Any]) -> Outcome:
-        return run_flow(job, options)
 
 
 @contextmanager

@@ -15,10 +15,10 @@ def run_job(job: str, /, *, prefect: bool = False, **options: Any) -> "Outcome":
     """Run it with the options that were given, and print its outcome."""
     from clipbias_flows.cli.output import print_outcome
     from clipbias_flows.outcome import OutcomeError
-    from clipbias_flows.scheduler import Scheduler, run_flow
+    from clipbias_flows.runner import do_job
 
     try:
-        outcome = (run_flow if prefect or _api_is_configured() else Scheduler().do_job)(job, options)
+        outcome = do_job(job, options, as_flow=prefect or _api_is_configured())
     except OutcomeError as error:
         print_outcome(error.outcome)
         raise

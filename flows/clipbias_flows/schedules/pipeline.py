@@ -6,13 +6,13 @@ from typing import Annotated
 import polars as pl
 
 from clipbias.errors import ClipbiasError, first_line, is_io_failure
-from clipbias_flows import scheduler
 from clipbias_flows.catalog import JOBS, Trait
 from clipbias_flows.jobs.auditing.gate import GateError, enforce_gate
 from clipbias_flows.jobs.report import report
 from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome, OutcomeError
 from clipbias_flows.pages import SECTIONS
+from clipbias_flows.runner import do_job
 from clipbias_flows.schedules.checks import checked_calls
 from clipbias_flows.schedules.config import read_config
 from clipbias_flows.schedules.plan import Call
@@ -70,14 +70,14 @@ def _do(call: Call, began: datetime, remade: tuple[str, ...] = ()) -> tuple[str,
             return "unchanged", Outcome(run_id, call.options.get("dataset"), [])
         return "unchanged", report(run=run_id, output=call.options.get("report"), lake=call.options["lake"])
     try:
-        outcome = scheduler.current.get().do_job(call.job, call.options)
+        outcome = do_job(call.job, call.options)
     except GateError as error:
         outcome = error.outcome
     except DeletedFitError as error:
         if error.record["run_id"] in remade:
             raise
         maker = error.record["job"].replace(" ", "_")
-        scheduler.current.get().do_job(maker, remake_options(error.record) | {"lake": call.options["lake"]})
+        do_job(maker, remake_options(error.record) | {"lake": call.options["lake"]})
         return _do(call, began, (*remade, error.record["run_id"]))
     if attempt:
         attempt.note(outcome.run_id, began)
