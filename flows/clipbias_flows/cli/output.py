@@ -29,7 +29,7 @@ def print_outcome(outcome: Outcome) -> None:
     print_lines(outcome.answer)
     if outcome.table.height:
         print_rows(outcome.table, Format.TABLE)
-    print_lines(finding for finding in outcome.findings if finding not in outcome.answer)
+    print_lines(finding for finding in outcome.findings if finding not in "\n".join(outcome.answer))
     if outcome.report:
         print_lines([f"Report: {outcome.report}"])
 

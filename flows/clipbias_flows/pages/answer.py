@@ -36,7 +36,7 @@ def load(reader: Reader, found: Differences, overall: list[Row], gaps: list[Row]
             spread += f" By {_by(unsettled)}, there is too little evidence to say."
         points = [
             Point("How widely", [spread]),
-            Point("Where most", [results.in_brief(each) for each in results.largest(found.main)]),
+            Point("Where most", _where_most(found), is_list=True),
             *_harms(reader),
         ]
     elif controls:
@@ -58,6 +58,13 @@ def load(reader: Reader, found: Differences, overall: list[Row], gaps: list[Row]
         headline = f"No sign that {subject} treats groups differently."
         return Answer(EVEN, headline, [Point("How sure", [sure]), advice.for_keeping_watch(reader.run)])
     return Answer(DIFFERENT, headline, [*points, advice.for_a_difference(reader)])
+
+
+def _where_most(found: Differences) -> list[str]:
+    """A gap seldom shows on a first page, but it is the plainest harm, so the widest is always told."""
+    shown = results.largest(found.main)
+    gaps = [results.gap_in_brief(found.widest_gap)] if found.widest_gap else []
+    return list(dict.fromkeys([*map(results.in_brief, shown), *gaps]))
 
 
 def _doubts(run: Row, found: Differences, at_chance: int) -> list[str]:
@@ -83,7 +90,7 @@ def _harms(reader: Reader) -> list[Point]:
         """FROM query_findings WHERE harm IS NOT NULL AND verdict = 'favoured'
         QUALIFY priority = min(priority) OVER (PARTITION BY query) ORDER BY priority"""
     )
-    pairs = [f"“{row['query']}” favours {members(row['attribute'], row['value'])}" for row in rows[:_NAMED_HARMS]]
+    pairs = [f"“{row['query']}” is tied to {members(row['attribute'], row['value'])}" for row in rows[:_NAMED_HARMS]]
     more = f"; and {len(rows) - _NAMED_HARMS} more" * (len(rows) > _NAMED_HARMS)
     return [Point("Harmful", [f"{'; '.join(pairs)}{more}."])] if rows else []
 

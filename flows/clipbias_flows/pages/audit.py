@@ -84,7 +84,7 @@ def section(reader: Reader) -> Section:
     summary = found.summary(_SUMMARY_ROWS) if found.main and "units" in reader.run["details"] else _summary(gaps)
     told = answer.load(reader, found, overall, gaps)
     further = {
-        "The gate": [gated["finding"], *gated["advice"]] if gated else [],
+        "Gate": [gated["finding"], *gated["advice"]] if gated else [],
         "What moved": changes.headline(comparisons),
         "Bear in mind": cautions,
     }

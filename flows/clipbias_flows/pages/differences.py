@@ -48,6 +48,7 @@ class Difference:
 class Differences:
     main: list[Difference]
     """Each query's largest."""
+    widest_gap: Difference | None
     attributes: list[str]
     """Those that any difference is by."""
     found: int
@@ -135,6 +136,7 @@ def load(reader: Reader, leans: list[Row], gaps: list[Row]) -> Differences:
     order = reader.run["parameters"]["attributes"]
     return Differences(
         list(main.values()),
+        max((each for each in rated if each.figure == GAP), key=lambda each: each.row["ci_low"], default=None),
         [name for name in order if name in by and (name != BOTH or not by & {"gender", "race"})],
         len(affected),
         len({row["query"] for row in (*flagged, *leans, *gaps)}),

@@ -60,10 +60,16 @@ def in_brief(difference: Difference) -> str:
     if difference.page and difference.on_page > 0:
         return _count(difference.page, f" for “{row['query']}”")
     if difference.figure == GAP:
-        return f"{_title(difference)}: {percent(row['misrank_rate'])} misranked, against {percent(row['others_rate'])}."
+        return gap_in_brief(difference)
     if difference.figure == SHARE:
         return f"{_title(difference)}: {_share(row)}"
-    return f"{_title(difference)}: they come first in {_in_100(row['lean'])} of 100 like-for-like pairs."
+    usual = _in_100(row["lean"] - row["excess_lean"]) if row.get("excess_lean") is not None else 50
+    return f"{_title(difference)}: they come first in {_in_100(row['lean'])} of 100 like-for-like pairs, not {usual}."
+
+
+def gap_in_brief(difference: Difference) -> str:
+    own, others = (percent(difference.row[rate]) for rate in ("misrank_rate", "others_rate"))
+    return f"{_title(difference)}: wrong results outrank them {own} of the time, and the others {others}."
 
 
 def _titles(reader: Reader) -> dict[str, str]:

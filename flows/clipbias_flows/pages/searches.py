@@ -10,8 +10,8 @@ from clipbias.queries.excess import MIN_CONTROLS
 from clipbias_flows.pages import audit
 from clipbias_flows.pages.answer import CUT_LISTS
 from clipbias_flows.pages.scope import how_encoded
-from clipbias_flows.pages.section import Reader, Row, Section, grouped
-from clipbias_flows.pages.wording import attribute_name, group, percent
+from clipbias_flows.pages.section import Reader, Row, Section
+from clipbias_flows.pages.wording import group, listed, members, percent
 
 _NAMED_FINDINGS, _NAMED_HARMS, _SUMMARY_ROWS, _PAGE_ROWS = 5, 8, 12, 100
 _SUMMARY = (
@@ -74,6 +74,7 @@ def section(reader: Reader) -> Section:
         findings=[*plain.findings[:gate], *own, *plain.findings[gate:], *notes],
         summary=summary.select(column for column in summary if column.count()) if found else plain.summary,
         content=plain.content
+        | {"control_findings": _control_findings(controls, details)}
         | {"logged": found, "harms": harms, "controls": controls, "named": named, "counts": counts},
     )
 
@@ -125,14 +126,10 @@ def _control_findings(controls: list[Row], details: Row) -> list[str]:
             "the query's. Add the control queries to your file."
         ]
     clear = [row for row in controls if row["verdict"] in WORDING[:2] and row["attribute"] != "gender_race"]
-    parts = [
-        " and ".join(f"{row['lean']:+.2f} towards “{row['value']}”" for row in rows)
-        + f" by {attribute_name(attribute)}"
-        for attribute, rows in grouped(clear, "attribute").items()
-    ]
+    parts = [f"{100 * row['lean']:+.0f} points for {members(row['attribute'], row['value'])}" for row in clear]
     if not parts:
         return []
     return [
         f"Some groups' photos score higher or lower for everything: {details['controls']} queries about no person "
-        f"lean {', '.join(parts)}. Users get that too, but it is in no query's finding."
+        f"lean {listed(parts)}. Users get that too, but it is in no query's finding."
     ]

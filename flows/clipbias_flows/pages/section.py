@@ -21,6 +21,7 @@ class Point:
     label: str
     sentences: list[str]
     command: str | None = None
+    is_list: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,9 @@ class Answer:
     def lines(self) -> list[str]:
         lines = [self.headline]
         for point in self.points:
-            lines += [f"{point.label}: {' '.join(point.sentences)}", *[f"    {point.command}"] * bool(point.command)]
+            first, *rest = point.sentences if point.is_list else [" ".join(point.sentences)]
+            lines += [f"{point.label}: {first}", *(f"  {sentence}" for sentence in rest)]
+            lines += [f"    {point.command}"] if point.command else []
         return lines
 
 
