@@ -34,8 +34,14 @@ def for_a_difference(reader: Reader) -> Point:
         return Point(_LABEL, ["A fix needs your engine's vectors. Embed those, and try the fixes with `debias`."])
     if details.get("units", MIN_UNITS) < MIN_UNITS:
         return Point(_LABEL, [f"Label more images: trying the fixes takes {MIN_UNITS} different people or pictures."])
-    text = "Try the fixes." if reader.method == PLAIN else "This fix leaves these differences. Try the fixes again."
-    return Point(_LABEL, [f"{text} This measures what each gains and costs, and recommends one or none."], _debias(run))
+    if reader.method == PLAIN:
+        text = "Try the fixes. This measures what each gains and costs, and recommends one or none."
+    else:
+        text = (
+            "The fix leaves these differences. Have someone review the worst-ranked images and their labels. If the "
+            "images have changed since it was made, make it again."
+        )
+    return Point(_LABEL, [text], _debias(run))
 
 
 def for_more_evidence(at_chance: bool) -> Point:
