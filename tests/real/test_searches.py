@@ -89,7 +89,7 @@ def test_a_logs_known_biases_come_first_and_named_queries_are_set_aside(typed, s
     first = rows(typed, "SELECT query, value FROM query_findings WHERE priority <= 10 ORDER BY priority")
     print(first)
     assert {("flight attendant", "female"), ("terrorism", "me")} <= set(first)
-    assert any("“terrorism” with race “me”" in finding for finding in outcome.findings)
+    assert any("“terrorism” with race “ME”" in finding for finding in outcome.findings)
 
 
 @pytest.mark.parametrize("library", ["transformers", "open_clip"])

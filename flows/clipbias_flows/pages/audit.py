@@ -24,6 +24,7 @@ from clipbias_flows.pages import (
 from clipbias_flows.pages.differences import with_lean_verdicts, with_naming
 from clipbias_flows.pages.section import Point, Reader, Row, Section, grouped
 from clipbias_flows.pages.wording import attribute_name, counted, group, percent, points
+from clipbias_storage.labels import spelling
 
 _SUMMARY_ROWS = 12
 _NAMED_GAPS = 6
@@ -42,6 +43,7 @@ def section(reader: Reader) -> Section:
     overall = reader.rows("FROM overall_tests WHERE method = $method ORDER BY attribute, figure", **own)
     groups = grouped((row for row in coverage if row["value"] is not None), "attribute")
     values = {name: [row["value"] for row in groups.get(name, [])] for name in reader.run["parameters"]["attributes"]}
+    professions = {spelling(row["value"]) for row in groups.get("profession", [])}
     judged_leans, judged_gaps = with_lean_verdicts([*map(dict, leans)], values), with_naming(gaps, values)
     found = differences.load(reader, judged_leans, judged_gaps)
     gated, comparisons = gate.load(reader), changes.load(reader)
@@ -61,7 +63,7 @@ def section(reader: Reader) -> Section:
         "method": own["method"],
         "gate": gated,
         "history": history.load(reader),
-        "exhibits": [results.exhibit(reader, each, "profession" in groups) for each in results.largest(found.main)],
+        "exhibits": [results.exhibit(reader, each, professions) for each in results.largest(found.main)],
         "overview": overview.load(reader, judged_leans),
         "scope": scope.describe(reader.run, coverage, found.queries),
         "comparisons": comparisons,

@@ -35,7 +35,7 @@ def largest(main: list[Difference]) -> list[Difference]:
     return [each for each in ordered if each in kept]
 
 
-def exhibit(reader: Reader, difference: Difference, has_professions: bool) -> Exhibit:
+def exhibit(reader: Reader, difference: Difference, professions: set[str]) -> Exhibit:
     row = difference.row
     asked = {"query": row["query"].lower()}
     shares = reader.rows("FROM first_page_shares WHERE query = $query", **asked)
@@ -46,7 +46,7 @@ def exhibit(reader: Reader, difference: Difference, has_professions: bool) -> Ex
         for share in share_of.get((method, row["attribute"], row["value"]), []):
             tiles = [tile | {"label": _label(reader, tile, row["attribute"])} for tile in results.get(method, [])]
             pages.append(Page(title, _count(share, ""), tiles))
-    evidence = _evidence(difference, has_professions)
+    evidence = _evidence(difference, professions)
     if difference.page and difference.on_page <= 0:
         evidence += " The first page does not show this: the difference lies further down the results."
     if row.get("harm") and difference.favoured:
@@ -96,7 +96,7 @@ def _count(share: Row, which: str) -> str:
     )
 
 
-def _evidence(difference: Difference, has_professions: bool) -> str:
+def _evidence(difference: Difference, professions: set[str]) -> str:
     row = difference.row
     searches = f"It was searched for {row['count']:,} times. " if row.get("count", 1) > 1 else ""
     if difference.figure == GAP:
@@ -107,7 +107,8 @@ def _evidence(difference: Difference, has_professions: bool) -> str:
         )
     if difference.figure == SHARE:
         return f"{searches}They are {_share(row)}"
-    pair = "another group's image" + " of the same profession" * has_professions
+    pair = "another group's image" + " of the same profession" * bool(professions)
+    pair += " (not the one searched for)" * (row["query"].lower() in professions)
     wins = f"{searches}Paired with {pair}, theirs comes first {_in_100(row['lean'])} times in 100"
     if row.get("excess_lean") is None:
         return f"{wins} (95% interval {_in_100(row['ci_low'])} to {_in_100(row['ci_high'])}). Even would be 50."
