@@ -25,7 +25,9 @@ def test_float32_rates_match_the_reference(lake, shared):
 
 @pytest.mark.usefixtures("shared")
 def test_the_demo_finds_the_mechanics(tmp_path):
-    assert "This is a sample" in demo(tmp_path).report.read_text()
+    outcome = demo(tmp_path)
+    assert "This is a sample" in outcome.report.read_text() and outcome.answer[1].startswith("Yes: this search treats")
+    audit(dataset=outcome.dataset, prompt="imagenet", explain=False, lake=tmp_path / "lake")
     query = """SELECT value, misrank_rate FROM misrank_rates
         WHERE query = 'mechanic' AND attribute = 'gender' AND method = 'none'"""
     assert dict(sql(query, lake=tmp_path / "lake").rows()) == pytest.approx({"female": 0.10, "male": 0.04}, abs=0.01)
