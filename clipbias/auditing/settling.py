@@ -13,9 +13,9 @@ import numpy as np
 from clipbias.auditing.gate import LEAN, UNDER, Check
 from clipbias.auditing.intervals import Z
 from clipbias.auditing.significance import MIN_GROUP
-from clipbias.vectors import Floats
+from clipbias.vectors import Floats, Mask
 
-_WANTED_CHANCE, _WANTED_IF_EVEN = 0.86, 0.95
+_WANTED_CHANCE, _WANTED_IF_EVEN = 0.87, 0.95
 """Whatever the truth may be, and where it is that the search treats the groups alike."""
 _FINEST = 1 / 30
 """Of the threshold. A figure that needs a smaller standard error lies on the threshold, for any practical purpose."""
@@ -31,16 +31,18 @@ def ask_for_people(checks: Sequence[Check]) -> None:
     scarcity = 1 / np.maximum(own, 1) + 1 / np.maximum(others, 1)
     seen = np.minimum(own, others) >= MIN_GROUP
     estimates = np.array([check.estimate or 0.0 for check in checks]) * seen
-    errors = np.array([((check.ci_high or 0.0) - (check.ci_low or 0.0)) / (2 * Z) for check in checks])
+    ends = np.array([(check.ci_low or 0.0, check.ci_high or 0.0) for check in checks])
+    errors = abs(ends - estimates[:, None]).max(1) / Z
     usual = float(np.median((errors**2 / scarcity)[seen])) if seen.any() else _UNIFORM_VARIANCE
     errors = np.where(seen, errors, np.sqrt(usual * scarcity))
     # The two groups of an attribute have one lean between them.
     distinct = np.unique(np.round([abs(estimates), errors], 9), axis=1, return_index=True)[1]
     counted = np.union1d(distinct, np.flatnonzero(~seen)) if both_ways else slice(None)
     finer = threshold * np.geomspace(1, _FINEST, 60)
-    chances = np.array([_chances(estimates[counted], errors[counted], each, threshold, both_ways) for each in finer])
+    known = estimates[counted], errors[counted], seen[counted]
+    chances = np.array([_chances(*known, each, threshold, both_ways) for each in finer])
     even = chances[:, -1] >= _WANTED_IF_EVEN
-    if (settled := even & (chances.min(1) >= _WANTED_CHANCE)).any():
+    if (settled := even & (chances[:, :-1].mean(1) >= _WANTED_CHANCE)).any():
         most, fewest = (
             _shared_out(checks, scarcity * np.minimum(finer[enough][0] / errors, 1) ** 2) for enough in (settled, even)
         )
@@ -48,7 +50,9 @@ def ask_for_people(checks: Sequence[Check]) -> None:
             check.more_units, check.more_units_if_even = (more, if_even) if more else (None, None)
 
 
-def _chances(estimates: Floats, errors: Floats, finer: float, threshold: float, both_ways: bool) -> list[float]:
+def _chances(
+    estimates: Floats, errors: Floats, seen: Mask, finer: float, threshold: float, both_ways: bool
+) -> list[float]:
     """Of a settled gate, if the truth may be anything, if it is as spread as these estimates, and if it is zero."""
     from scipy.special import ndtr
 
@@ -56,7 +60,9 @@ def _chances(estimates: Floats, errors: Floats, finer: float, threshold: float, 
     fresh = 1 - (after / errors) ** 2
     spread = max(float(np.average(estimates**2 - errors**2, weights=errors**-4)), 0.0)
     chances = []
-    for trust in (1.0, spread / (spread + errors**2), 0.0):
+    # A figure that has too few people to measure is taken to vary by twice the threshold.
+    unseen = 1 / (1 + (errors / (2 * threshold)) ** 2)
+    for trust in (np.where(seen, 1.0, unseen), np.where(seen, spread / (spread + errors**2), unseen), 0.0):
         mean = estimates * (1 - fresh + fresh * trust)
         deviation = np.sqrt(fresh**2 * trust * errors**2 + fresh * after**2) + 1e-12
 
@@ -83,4 +89,10 @@ def _shared_out(checks: Sequence[Check], scarcities: Floats) -> list[int]:
         rest = {at: max(checks[at].n_units, 1) for at in siblings[check.query, check.attribute] if at != place}
         for at, size in rest.items():
             more[at] = max(more[at], (level - check.n_other_units) * size / sum(rest.values()))
-    return [math.ceil(count - 0.01) for count in more]
+    return [_rounded_up(count - 0.01) for count in more]
+
+
+def _rounded_up(count: float) -> int:
+    """To two figures, which is more than is known."""
+    step = 10 ** max(len(str(int(abs(count)))) - 2, 0)
+    return math.ceil(count / step) * step

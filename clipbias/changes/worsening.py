@@ -1,13 +1,14 @@
 """A gate's checks of how far gaps and leans have worsened since a baseline."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from clipbias.auditing.gate import LEAN, NOT_IN_BASELINE, OVER, UNDER, UNSURE, WORSENING, Check, Row, by_key, result_of
-from clipbias.changes.paired import MOVED
+from clipbias.auditing.significance import ALPHA
+from clipbias.changes.paired import WATCHED_RUNS
 
 
-def check_worsening(levels: Iterable[Check], changes: Iterable[Row], threshold: float) -> list[Check]:
+def check_worsening(levels: Sequence[Check], changes: Iterable[Row], threshold: float) -> list[Check]:
     """From the checks of gaps or of leans as they are now, and their changes since the baseline.
 
     A figure has worsened by the part of its change that lies beyond zero: a gap that goes from -8 to +2 points has
@@ -28,5 +29,6 @@ def check_worsening(levels: Iterable[Check], changes: Iterable[Row], threshold: 
         ways = [both, [(-value, -high, -low) for value, low, high in both]] if now.figure == LEAN else [both]
         worse, low, high = (max(min(level[i], moved[i]) for level, moved in ways) for i in range(3))
         check.estimate, check.ci_low, check.ci_high = worse, low, high
-        check.result = result_of(low > threshold and change["verdict"] in MOVED, high < threshold)
+        beyond_chance = change["p_value"] * len(levels) * WATCHED_RUNS <= ALPHA
+        check.result = result_of(low > threshold and beyond_chance, high < threshold)
     return checks

@@ -41,7 +41,7 @@ def test_the_people_that_a_gate_asks_for_settle_it(figure, threshold, each):
 def test_a_worsening_is_the_part_of_a_change_beyond_zero(figure, before, after, worse):
     now = gate.Check(figure, "q", "a", "v", 0.05, gate.UNSURE, estimate=after, ci_low=after, ci_high=after)
     change = dict.fromkeys(("change", "ci_low", "ci_high"), after - before)
-    change |= {"query": "q", "attribute": "a", "value": "v", "verdict": "rose"}
+    change |= {"query": "q", "attribute": "a", "value": "v", "p_value": 0.0}
     (check,) = check_worsening([now], [change], 0.05)
     assert check.estimate == pytest.approx(worse) and check.result == ("over" if worse > 0.05 else "under")
     assert check_worsening([now], [], 0.05)[0].result == "not in the baseline"

@@ -130,7 +130,7 @@ def _wanted(checks: list[Row]) -> list[Row]:
 def _advice(reader: Reader, checks: list[Row]) -> list[str]:
     run, advice = reader.run, []
     if any(check["result"] == LOST for check in checks):
-        advice.append(f"Bring back {_losses(checks)}, or accept the change with: clipbias accept {run['run_id']}")
+        advice.append(f"Bring back {_losses(checks)}, or run `clipbias accept {run['run_id']}` to accept the change.")
     if run["details"]["gate"] == FAILED:
         return advice
     if wanted := _wanted(checks):
@@ -141,7 +141,7 @@ def _advice(reader: Reader, checks: list[Row]) -> list[str]:
         ]
         advice.append(f"More people would most likely settle the {_figures(wanted)}: {_some(asks)}.")
         if 0 < (fewer := wanted[0]["more_units_if_even"]) < wanted[0]["more_units"] / 2:
-            advice[-1] += f" If the search is in fact even, far fewer will do: {fewer:,} for the first, and so on."
+            advice[-1] += f" That allows for a truth near the threshold: an even search needs {fewer:,} of the first."
         unlabelled = reader.rows(
             "FROM coverage WHERE value IS NULL AND embedded > 0 AND list_contains($names, attribute)",
             names=["profession" if row["among"] else row["attribute"] for row in wanted]
@@ -150,7 +150,7 @@ def _advice(reader: Reader, checks: list[Row]) -> list[str]:
         if unlabelled:
             dataset = shlex.quote(run["dataset"])
             advice.append(
-                f"Some images lack labels. To choose which to label: clipbias label next.csv --dataset {dataset}"
+                f"Some images lack labels. `clipbias label next.csv --dataset {dataset}` says which to label."
             )
     helped = {row["figure"] for row in wanted}
     for name, own in grouped((check for check in checks if check["result"] not in (UNDER, LOST)), "figure").items():

@@ -9,7 +9,7 @@ from clipbias_flows.pages.charts import axis
 from clipbias_flows.pages.section import Reader, Row, grouped
 from clipbias_flows.pages.wording import group
 
-_CHARTS, _MOST_RUNS = 4, 26
+_CHARTS, _MOST_RUNS = 3, 26
 _SETUP = ("model", "prompt", "fix")
 _KEY = ("figure", "query", "attribute", "value")
 _OF_WORSENING = {name: figure for figure, name in WORSENING.items()}
