@@ -56,7 +56,7 @@ def read_items(source: Place, dataset: str, options: SourceOptions, remembered: 
     if items.is_empty():
         raise ClipbiasError(f"{source} has no images and no captions. If it is on a drive, is that mounted?")
     notes = [*roles.sentences(), *cleaner.notes()]
-    if further and (unknown := further.keys() - set(items["path"])):
+    if further and (unknown := further.keys() - set(map(single_spaced, items["path"].drop_nulls()))):
         if len(unknown) == len(further) and "sheets" not in remembered:
             raise UsageError(f"--labels names no image of this source, such as {min(unknown)!r}. Is it of another?")
         notes.append(f"Rows of --labels that name no image of the source: {len(unknown):,}.")
@@ -98,8 +98,8 @@ def _collect(
                 if known is not record.vector:
                     _check_same_vector(known, record)
     for identity, item in items.items() if further else ():
-        if item[0] and item[0] in further:
-            items[identity] = (*item[:-1], item[-1].filled(further[item[0]]))
+        if labels := further.get(single_spaced(item[0] or "")):
+            items[identity] = (*item[:-1], item[-1].filled(labels))
     cleaner.count_disputes(item[-1] for item in items.values() if item[2] is None or item[1] is None)
     rows = (_row(dataset, identity, *item) for identity, item in items.items())
     frame = pl.DataFrame(rows, schema=dict.fromkeys(_COLUMNS, pl.String), orient="row")

@@ -32,15 +32,15 @@ def test_sheets_read_back_as_labels_and_add_up(tmp_path, tiny, lake):
 
 def test_a_folder_with_no_labels_gets_them_and_its_names_stay_text(tmp_path, tiny, lake):
     (folder := tmp_path / "photos").mkdir()
-    for seed, name in enumerate(["=SUM(1).png", "plain.png"]):
+    for seed, name in enumerate(["=SUM(1).png", "Jose\u0301.png"]):
         picture(seed).save(folder / name)
     jobs.embed(folder, model=tiny, lake=lake)
     jobs.label(sheet := tmp_path / "next.csv", lake=lake)
-    assert set(pl.read_csv(sheet)["file"]) == {"./=SUM(1).png", "plain.png"}
+    assert set(pl.read_csv(sheet)["file"]) == {"./=SUM(1).png", "Jose\u0301.png"}
     with pytest.raises(UsageError, match="names no image"):
         jobs.embed(
             folder, labels=write_csv(tmp_path / "other.csv", [{"file": "x.png", "race": "a"}]), model=tiny, lake=lake
         )
-    pl.read_csv(sheet).with_columns(gender=pl.lit("Female")).write_csv(sheet)
+    pl.read_csv(sheet).with_columns(pl.col("file").str.normalize("NFC"), gender=pl.lit("Female")).write_csv(sheet)
     jobs.embed(folder, labels=sheet, model=tiny, lake=lake)
     assert rows(lake, "SELECT gender, race FROM items") == [("female", None)] * 2

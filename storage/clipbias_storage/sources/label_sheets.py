@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from clipbias.errors import ClipbiasError
+from clipbias_storage.labels import single_spaced
 from clipbias_storage.places import Place, check_is_file, locate, write_whole
 from clipbias_storage.sources.cells import texts
 from clipbias_storage.sources.roles import LABEL_ROLES, Roles, listed
@@ -23,7 +24,7 @@ def write_label_sheet(file: Place, paths: Sequence[str], columns: Sequence[str])
 
 
 def read_label_sheet(name: str) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row's path within the source, and its cells that are filled in."""
+    """Each row's path within the source, single-spaced, and its cells that are filled in."""
     file, roles = locate(name), Roles()
     if not file.exists():
         raise ClipbiasError(
@@ -37,4 +38,4 @@ def read_label_sheet(name: str) -> Iterator[tuple[str, dict[str, str]]]:
     for _, cells in rows:
         values = texts(columns, cells + [""] * len(header))
         if (path := values.pop("file", None)) and values:
-            yield path.removeprefix(_HERE), values
+            yield single_spaced(path.removeprefix(_HERE)), values
