@@ -15,7 +15,7 @@ from clipbias.auditing.intervals import Z
 from clipbias.auditing.significance import MIN_GROUP
 from clipbias.vectors import Floats, Mask
 
-_WANTED_CHANCE, _WANTED_IF_EVEN = 0.87, 0.95
+_WANTED_CHANCE, _WANTED_IF_EVEN = 0.9, 0.95
 """Whatever the truth may be, and where it is that the search treats the groups alike."""
 _FINEST = 1 / 30
 """Of the threshold. A figure that needs a smaller standard error lies on the threshold, for any practical purpose."""
