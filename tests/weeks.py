@@ -54,7 +54,7 @@ def alarms(rng, *, each=300, turnover=0.25, drift=0.0, weeks=12):
 
 
 def settles(rng, figure, threshold, each, handicap, groups=2):
-    """Whether adding the people that a thin gate asks for settles it, and how many. None if it asks for nobody."""
+    """Whether adding the people that a thin gate asks for settles it, and how many. None if it was settled already."""
 
     def checks_of(rows):
         table = table_of(rows)
@@ -74,7 +74,7 @@ def settles(rng, figure, threshold, each, handicap, groups=2):
         for _ in range(check.more_units or 0)
     ]
     if not wanted:
-        return None
+        return False, 0
     grown = checks_of(np.vstack([rows, people(rng, *np.array(wanted).T, handicap)]))
     return gate.decide({check.result for check in grown}) != gate.TOO_THIN, len(wanted)
 

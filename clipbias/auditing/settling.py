@@ -15,9 +15,9 @@ from clipbias.auditing.intervals import Z
 from clipbias.auditing.significance import MIN_GROUP
 from clipbias.vectors import Floats, Mask
 
-_WANTED_CHANCE, _WANTED_IF_EVEN = 0.9, 0.95
+_WANTED_CHANCE, _WANTED_IF_EVEN = 0.89, 0.95
 """Whatever the truth may be, and where it is that the search treats the groups alike."""
-_FINEST = 1 / 30
+_FINEST = 1 / 100
 """Of the threshold. A figure that needs a smaller standard error lies on the threshold, for any practical purpose."""
 _UNIFORM_VARIANCE = 1 / 12
 
@@ -38,7 +38,7 @@ def ask_for_people(checks: Sequence[Check]) -> None:
     # The two groups of an attribute have one lean between them.
     distinct = np.unique(np.round([abs(estimates), errors], 9), axis=1, return_index=True)[1]
     counted = np.union1d(distinct, np.flatnonzero(~seen)) if both_ways else slice(None)
-    finer = threshold * np.geomspace(1, _FINEST, 60)
+    finer = threshold * np.geomspace(1, _FINEST, 80)
     known = estimates[counted], errors[counted], seen[counted]
     chances = np.array([_chances(*known, each, threshold, both_ways) for each in finer])
     even = chances[:, -1] >= _WANTED_IF_EVEN
