@@ -56,7 +56,7 @@ def check_output_name(output: Location | None, suffixes: tuple[str, ...] = (".ht
 
 
 def outcome_of(section: Section) -> Outcome:
-    """A run's results, with no page drawn and no image read."""
+    """A run's results, with no page drawn."""
     run, answer = section.run, section.answer.lines if section.answer else []
     return Outcome(run["run_id"], run["dataset"], section.findings, section.summary, None, run["details"], answer)
 

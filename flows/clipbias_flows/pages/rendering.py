@@ -1,4 +1,4 @@
-"""From templates to HTML. Images are read here and not before, so a page without pictures opens none."""
+"""From templates to HTML. An audit's images are read here and not before, so its results need none."""
 
 from typing import Any
 
