@@ -91,5 +91,10 @@ def _summary(done: list[tuple[Call, str, Outcome | None]], findings: list[str] |
         | ({"report": str(outcome.report)} if outcome and outcome.report else {})
         for call, status, outcome in done
     ]
-    firsts = [f"{call.title}: {outcome.findings[0]}" for call, _, outcome in done if outcome and outcome.findings]
+    firsts = [f"{call.title}: {_gist(outcome)}" for call, _, outcome in done if outcome and outcome.findings]
     return Outcome("", None, findings or firsts, pl.DataFrame(rows, infer_schema_length=None))
+
+
+def _gist(outcome: Outcome) -> str:
+    """The gate's result, or else the answer."""
+    return (outcome.findings if "gate" in outcome.details else outcome.answer or outcome.findings)[0]
