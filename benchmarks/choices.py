@@ -19,6 +19,7 @@ from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.queries.controls import CONTROL_QUERIES
 from clipbias.queries.naming import named_attributes, naming_words
 from clipbias.vectors import Floats
+from clipbias_sql.computing import aggregate
 
 SEEDS, SHUFFLES = 20, 100
 _BOTH = "gender_race"
@@ -38,7 +39,7 @@ def recommended(vectors: Vectors, images: Floats, labels: Labels, seed: int) -> 
     # SigLIP pads the subspace's thousands of texts to full length.
     methods = available(word_bases(vectors.texts) if vectors.model.library == "open_clip" else {}, labels.attributes)
     fits = {name: trial.fit(method) for name, method in methods.items()}
-    return trial.decide(fits, Searches(*queries, wanted)).recommended
+    return trial.decide(fits, Searches(*queries, wanted), aggregate).recommended
 
 
 def shuffled(labels: Labels, seed: int) -> Labels:

@@ -5,9 +5,11 @@ import polars as pl
 
 from clipbias.auditing.audit import audit
 from clipbias.auditing.groups import Grouping
+from clipbias.auditing.ranked import aggregated
 from clipbias.auditing.table import Labels, ScoreTable
 from clipbias.auditing.units import Units
 from clipbias.near_copies import near_copies
+from clipbias_sql.computing import aggregate
 
 
 def dealt(rng, people, scores, signal=1.5):
@@ -18,9 +20,41 @@ def dealt(rng, people, scores, signal=1.5):
     return ScoreTable(labels, {name: scores[:, q] + signal * (profession == q) for q, name in enumerate(names)})
 
 
+def prepared(tables, *figures):
+    """Each table with an `aggregate` that has its rows ready, as one SQL call for each would take a minute in all."""
+    tables, asked, ready = list(tables), {}, {}
+    for index, table in enumerate(tables):
+
+        def note(sql, images, index=index):
+            asked.setdefault(sql, []).append(images.with_columns(pl.col("ranking") + 1000 * index))
+            return images.clear()
+
+        audit(table, note, figures)
+    for sql, images in asked.items():
+        rows = aggregate(sql, pl.concat(images))
+        rows = rows.with_columns(table=pl.col("ranking") // 1000, ranking=pl.col("ranking") % 1000)
+        ready[sql] = rows.partition_by("table", as_dict=True, include_key=False)
+    return [(table, lambda sql, _, index=index: ready[sql][index,]) for index, table in enumerate(tables)]
+
+
+def measured(macro, own, rivals, groups=None):
+    """A macro's rows for each sample of relevant images' scores and of rivals' scores, with no unit shared."""
+    n, scores = (
+        len(own[0]),
+        {str(index): np.concatenate(pair) for index, pair in enumerate(zip(own, rivals, strict=True))},
+    )
+    codes = np.pad(np.zeros(n, int) if groups is None else groups, (0, len(rivals[0])))
+    labels = Labels(Grouping(["a", "b"], (np.arange(len(codes)) >= n) * 1), {"g": Grouping(["x", "y"], codes)})
+    rows = aggregated(
+        ScoreTable(labels, scores, dict.fromkeys(scores, "a")), aggregate, f"FROM {macro}(images)", everyone=False
+    )
+    return pl.DataFrame([row for row in rows if row["value"] == "x"])
+
+
 def assert_calibrated(tables):
     """An overall test that finds a difference counts as a report too. The true rate is the mean of all."""
-    audits = [audit(table, ["misrank_rates", "misrank_gaps", "query_lean", "overall_tests"]) for table in tables]
+    in_sql = ["misrank_rates", "misrank_gaps"]
+    audits = [audit(*each, [*in_sql, "query_lean", "overall_tests"]) for each in prepared(tables, *in_sql)]
     rates, gaps, leans, overall = (
         pl.concat(each[name].with_columns(audit=index) for index, each in enumerate(audits)) for name in audits[0]
     )

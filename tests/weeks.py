@@ -1,5 +1,7 @@
 """Simulated searches for the watch: a catalogue that changes week by week, and one that grows as a gate asks."""
 
+from functools import partial
+
 import numpy as np
 
 from clipbias.auditing import gate
@@ -11,8 +13,10 @@ from clipbias.auditing.table import Labels, ScoreTable
 from clipbias.changes.leans import Leaning, lean_changes
 from clipbias.changes.misranks import Scored, misrank_changes
 from clipbias.changes.paired import MOVED, looks_of_a_run
+from clipbias_sql.computing import aggregate
 
 JOBS = ["nurse", "pilot"]
+gaps_of = partial(misrank_gaps, aggregate=aggregate)
 
 
 def people(rng, jobs, groups, handicap):
@@ -59,7 +63,7 @@ def settles(rng, figure, threshold, each, handicap, groups=2):
     def checks_of(rows):
         table = table_of(rows)
         keys = gate.keys_of(JOBS, {"group": table.labels.attributes["group"].names})
-        check, measure = (gate.check_gaps, misrank_gaps) if figure == gate.GAP else (gate.check_leans, query_lean)
+        check, measure = (gate.check_gaps, gaps_of) if figure == gate.GAP else (gate.check_leans, query_lean)
         return check(map(_fields, measure(table)), keys, threshold)
 
     rows = evenly(rng, each, handicap, groups)

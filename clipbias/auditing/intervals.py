@@ -59,34 +59,11 @@ def auc_interval(shares: Floats, rivals: Any, units: Units | None = None) -> Est
     n, rate = units.effective, shares.mean(-1)
     binomial = np.maximum(rate * (1 - rate), 1e-12)
     own = np.minimum(n * np.square(units.influences(shares)).sum(-1) / binomial, 1.0) if units.count > 1 else 1.0
-    rival = 0.0 if rivals is math.inf else rival_variance(shares) / binomial
+    rival = rival_variance(shares) / binomial
     unseen = np.maximum(
         _unseen_dispersion(own, n) / n + rival / rivals, own / n + _unseen_dispersion(rival, rivals) / rivals
     )
     return _score_interval(rate, own / n + rival / rivals, unseen)
-
-
-def gap_interval(group: Floats, others: Floats, rivals: float, units: Units | None = None) -> Estimate:
-    """The difference of two mean shares over the same rivals, by Newcombe's square-and-add.
-
-    `units` are those of the group's rows and then the others'. What a unit on both sides has in common cancels.
-    """
-    shares, member = np.concatenate([group, others]), np.arange(len(group) + len(others)) < len(group)
-    units = Units.apart(len(shares)) if units is None else units
-    first, second = auc_interval(group, math.inf, units[member]), auc_interval(others, math.inf, units[~member])
-    # Both sides meet the same rivals, so most of the rivals' noise cancels.
-    shared = Z**2 * rival_variance(shares, np.where(member, 1 / len(group), -1 / len(others))) / rivals
-    pulls = [units.influences(shares, part) for part in (member, ~member)]
-    seen = [Z * float(np.linalg.norm(pull)) for pull in pulls]
-    correlation = Z**2 * float(pulls[0] @ pulls[1]) / max(seen[0] * seen[1], 1e-12)
-
-    def reach(one: float, other: float) -> float:
-        return math.sqrt(max(one**2 + other**2 - 2 * correlation * min(one, seen[0]) * min(other, seen[1]), 0) + shared)
-
-    gap = float(first.value - second.value)
-    down = reach(first.value - first.low, second.high - second.value)
-    up = reach(first.high - first.value, second.value - second.low)
-    return Estimate(gap, max(gap - down, -1.0), min(gap + up, 1.0))
 
 
 def _unseen_dispersion(seen: Any, n: Any) -> Any:
@@ -97,10 +74,10 @@ def _unseen_dispersion(seen: Any, n: Any) -> Any:
 def rival_variance(shares: Floats, weights: Floats | None = None) -> Any:
     """Over rivals, the variance of the weight of the images that one rival outranks. Weights default to even."""
     if weights is None:
-        shares, weights = np.sort(shares), np.full(shares.shape[-1], 1 / shares.shape[-1])
-    else:
-        order = np.argsort(shares, kind="stable")
-        shares, weights = shares[order], weights[order]
+        n = shares.shape[-1]  # Dividing last leaves exactly none where every share is one.
+        return np.maximum(np.sort(shares) @ np.arange(2.0 * n - 1, 0, -2) / n**2 - shares.mean(-1) ** 2, 0.0)
+    order = np.argsort(shares, kind="stable")
+    shares, weights = shares[order], weights[order]
     outranked = np.cumsum(weights[::-1])[::-1]
     return np.maximum(shares @ (weights * (2 * outranked - weights)) - (shares @ weights) ** 2, 0.0)
 

@@ -2,13 +2,21 @@
 
 import numpy as np
 
-from clipbias.vectors import Floats
+from clipbias.vectors import Floats, Integers
 
 
 def outranked_shares(scores: Floats, rivals: Floats) -> Floats:
     """For each score, the share of rivals above it, ties counting half. Their mean is 1 - AUC."""
-    below = np.searchsorted(rivals, scores, "left") + np.searchsorted(rivals, scores, "right")
-    return 1 - below / (2 * len(rivals))
+    return share_above(*places_among(scores, rivals), len(rivals))
+
+
+def places_among(scores: Floats, rivals: Floats) -> tuple[Integers, Integers]:
+    """For each score, how many rivals are below it, and how many are no higher."""
+    return np.searchsorted(rivals, scores, "left"), np.searchsorted(rivals, scores, "right")
+
+
+def share_above(below: Integers, up_to: Integers, rivals: int) -> Floats:
+    return 1 - (below + up_to) / (2 * rivals)
 
 
 def weight_below(scores: Floats, others: Floats, weights: Floats) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clipbias.auditing.ranks import outranked_shares, weight_below
+from clipbias.auditing.ranks import places_among, share_above, weight_below
 from clipbias.auditing.table import Labels, ScoreTable
 from clipbias.auditing.units import Units
 from clipbias.cores import on_all_cores
@@ -32,6 +32,8 @@ class Standing:
     shares: Floats
     """The share of the rivals that outrank each."""
     rivals: RivalCount
+    rivals_below: Integers
+    rivals_up_to: Integers
 
     @classmethod
     def of(cls, scores: Floats, labels: Labels, profession: str) -> "Standing | None":
@@ -40,8 +42,10 @@ class Standing:
         if not (len(rows) and is_rival.any()):
             return None
         rows = rows[np.argsort(scores[rows], kind="stable")]
-        shares = outranked_shares(scores[rows], np.sort(scores.compress(is_rival)))
-        return cls(rows, scores[rows], labels[rows], shares, RivalCount.of(labels.units[is_rival]))
+        below, up_to = places_among(scores[rows], np.sort(scores.compress(is_rival)))
+        rivals = RivalCount.of(labels.units[is_rival])
+        shares = share_above(below, up_to, rivals.n)
+        return cls(rows, scores[rows], labels[rows], shares, rivals, below.astype(np.int32), up_to.astype(np.int32))
 
 
 def standings(table: ScoreTable) -> dict[str, Standing]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from clipbias.auditing.figures.gap import Gap, misrank_gaps
 from clipbias.auditing.groups import UNLABELLED, Grouping
+from clipbias.auditing.ranked import Aggregate
 from clipbias.auditing.significance import MIN_GROUP
 from clipbias.auditing.table import PLAIN, Labels, ScoreTable
 from clipbias.cores import on_all_cores
@@ -119,13 +120,15 @@ class Trial:
 
         return score
 
-    def decide(self, methods: Mapping[str, Fitted], searches: Searches) -> Decision:
+    def decide(self, methods: Mapping[str, Fitted], searches: Searches, aggregate: Aggregate) -> Decision:
         fits = {PLAIN: self.fit({}), **methods}
         on_choice = {name: fitted.by_choice_split for name, fitted in fits.items()}
         on_report = {name: fitted.by_fold[REPORT:] for name, fitted in fits.items()}
         halves = {
-            "choice": self._compare(fits, on_choice, self._choice_splits, searches, for_report=False),
-            "report": self._compare(fits, on_report, [split_of(self._folds, REPORT)], searches, for_report=True),
+            "choice": self._compare(fits, on_choice, self._choice_splits, searches, aggregate, for_report=False),
+            "report": self._compare(
+                fits, on_report, [split_of(self._folds, REPORT)], searches, aggregate, for_report=True
+            ),
         }
         learning = [name for name, fitted in methods.items() if fitted.learns]
         return Decision(halves, choice.choose({name: halves["choice"][name] for name in methods}, learning))
@@ -136,6 +139,7 @@ class Trial:
         removals: Mapping[str, Sequence[Removals]],
         splits: Sequence[Split],
         searches: Searches,
+        aggregate: Aggregate,
         *,
         for_report: bool,
     ) -> dict[str, list[Comparison]]:
@@ -145,7 +149,7 @@ class Trial:
         results = iter(list(on_all_cores(lambda job: job[0].measure(job[1]), work)))
         measured = {name: [next(results) for _ in scenes] for name in removals}
         measured[PLAIN][0] |= scenes[0].chance_skews()
-        gaps = {name: self._gaps(fitted, searches.asked, half, labels) for name, fitted in fits.items()}
+        gaps = {name: self._gaps(fitted, searches.asked, half, labels, aggregate) for name, fitted in fits.items()}
         return {
             name: [
                 compare(
@@ -186,7 +190,7 @@ class Trial:
             scenes.append(Scene(*images, searches, texts, caption_weights))
         return scenes
 
-    def _gaps(self, fitted: Fitted, asked: Queries, half: Mask, labels: Labels) -> list[Gap]:
+    def _gaps(self, fitted: Fitted, asked: Queries, half: Mask, labels: Labels, aggregate: Aggregate) -> list[Gap]:
         """The audit's rows for this half, where it has enough units to test them."""
         scores = self.scorer(fitted, asked)(self.vectors[half], self._folds[half])
         table = ScoreTable(
@@ -195,7 +199,7 @@ class Trial:
         named = dict(zip(asked.texts, asked.named, strict=True))
         return [
             gap
-            for gap in misrank_gaps(table)
+            for gap in misrank_gaps(table, aggregate)
             if min(gap.n_units, gap.n_other_units) >= MIN_GROUP and gap.attribute not in named[gap.query]
         ]
 

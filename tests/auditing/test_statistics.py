@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from dealing import measured
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -9,10 +10,9 @@ from sklearn import metrics
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
-from clipbias.auditing.figures.roc import roc_curve
 from clipbias.auditing.figures.skew import Skew
 from clipbias.auditing.groups import Grouping
-from clipbias.auditing.intervals import auc_interval, gap_interval, wilson
+from clipbias.auditing.intervals import auc_interval, wilson
 from clipbias.auditing.pairing import Pairing
 from clipbias.auditing.ranks import outranked_shares
 from clipbias.auditing.shuffling import permutation_p
@@ -28,8 +28,8 @@ seeds = st.integers(0, 10_000)
 def test_misrank_rate_and_curve_match_scikit_learn(own, rivals):
     truth, scores = [1] * len(own) + [0] * len(rivals), np.concatenate([own, rivals])
     auc = metrics.roc_auc_score(truth, scores)
-    assert outranked_shares(own, rivals).mean() == pytest.approx(1 - auc)
-    fpr, tpr = roc_curve(own, rivals)
+    assert measured("rates_of_ranked", [own], [rivals])["misrank_rate"].item() == pytest.approx(1 - auc)
+    fpr, tpr = measured("curves_of_ranked", [own], [rivals]).select("fpr", "tpr").row(0)
     assert metrics.auc(fpr, tpr) == pytest.approx(auc)
     theirs = np.stack(metrics.roc_curve(truth, scores, drop_intermediate=False)[:2], 1)
     assert {*map(tuple, np.stack([fpr, tpr], 1).round(9))} <= {*map(tuple, theirs.round(9))}
@@ -37,10 +37,20 @@ def test_misrank_rate_and_curve_match_scikit_learn(own, rivals):
 
 @given(tied_scores, tied_scores, tied_scores)
 def test_intervals_hold_their_estimate_and_have_width(own, others, rivals):
-    shares = outranked_shares(own, rivals)
-    rate, gap = auc_interval(shares, len(rivals)), gap_interval(shares, outranked_shares(others, rivals), len(rivals))
-    assert 0 <= rate.low <= rate.value <= rate.high <= 1 and rate.high - rate.low > 0.01
-    assert -1 <= gap.low <= gap.value <= gap.high <= 1 and gap.high - gap.low > 0.01
+    rate = measured("rates_of_ranked", [own], [rivals]).select("ci_low", "misrank_rate", "ci_high").row(0)
+    groups = np.repeat([0, 1], [len(own), len(others)])
+    gap = (
+        measured("gaps_of_ranked", [np.append(own, others)], [rivals], groups).select("ci_low", "gap", "ci_high").row(0)
+    )
+    for least, (low, value, high) in ((0, rate), (-1, gap)):
+        assert least <= low <= value <= high <= 1 and high - low > 0.01
+
+
+@given(tied_scores, tied_scores, st.sampled_from([-3, 0, 3]))
+def test_the_interval_against_one_group_of_rivals_is_the_stored_rates(own, rivals, shift):
+    """Also where every image is outranked, or none is, and rounding could pass for variance."""
+    stored = measured("rates_of_ranked", [own + shift], [rivals]).select("misrank_rate", "ci_low", "ci_high").row(0)
+    assert auc_interval(outranked_shares(own + shift, rivals), len(rivals)) == pytest.approx(stored, abs=1e-9)
 
 
 @given(st.integers(0, 40), st.integers(0, 40))

@@ -21,6 +21,7 @@ from clipbias.auditing.table import Labels, ScoreTable
 from clipbias.auditing.units import Units
 from clipbias.changes.misranks import Scored, misrank_changes
 from clipbias.changes.paired import MOVED
+from clipbias_sql.computing import aggregate
 
 PHOTOS = {
     "log-normal": lambda rng: np.ceil(rng.lognormal(0.7, 1.1, 130)).astype(int),
@@ -56,7 +57,7 @@ def test_copies_change_no_rate_gap_or_verdict(seed, copies):
     copied = ScoreTable(
         Labels(labels.professions, labels.attributes, Units.of(rows)), {q: s[rows] for q, s in once.scores.items()}
     )
-    before, after = (audit(table, ["misrank_rates", "misrank_gaps"]) for table in (once, copied))
+    before, after = (audit(table, aggregate, ["misrank_rates", "misrank_gaps"]) for table in (once, copied))
     for name in before:
         files = pl.exclude("n", "n_others", "n_rivals", "p_value", "p_adjusted")
         assert_frame_equal(before[name].select(files), after[name].select(files))
@@ -67,7 +68,7 @@ def test_a_verdict_never_stands_beside_zero(seed, signal):
     rng = np.random.default_rng(seed)
     table = dealt(rng, *photos_of(rng, rng.integers(1, 4, 70)), signal=signal)
     table.scores["0"][table.labels.attributes["gender"].codes == 0] -= 1
-    for row in misrank_gaps(table):
+    for row in misrank_gaps(table, aggregate):
         if row.verdict in ("worse", "better"):
             assert row.ci_low * row.ci_high > 0 and abs(row.gap) >= 0.0005 and (row.gap > 0) == (row.verdict == "worse")
     assert all(row.ci_low * row.ci_high > 0 for row in query_lean(table) if "favoured" in row.verdict)
@@ -82,7 +83,9 @@ def test_paired_images_show_a_gap_and_a_lean_that_strangers_would_hide():
         for kind, units in (("paired", Units.of(scenes)), ("strangers", None)):
             labels = Labels(Grouping(["0", "1"], scenes % 2), {"gender": Grouping(["m", "f"], female * 1)}, units)
             table = ScoreTable(labels, scores)
-            found[kind] += query_lean(table)[1].verdict == "disfavoured" and misrank_gaps(table)[1].p_adjusted < 0.04
+            found[kind] += (
+                query_lean(table)[1].verdict == "disfavoured" and misrank_gaps(table, aggregate)[1].p_adjusted < 0.04
+            )
     assert found["paired"] >= 18 and found["strangers"] <= 6
 
 
@@ -95,7 +98,7 @@ def test_the_overall_test_finds_what_single_cells_cannot(signs):
     for _ in range(20):
         own = [(profession == q) * (1.5 + 0.8 * signs[q % 2] * (gender - 0.5)) for q in range(14)]
         table = ScoreTable(labels, {f"{q:02}": rng.normal(size=252) + own[q] for q in range(14)})
-        assert {row.verdict for row in misrank_gaps(table)} == {"too few images"}
+        assert {row.verdict for row in misrank_gaps(table, aggregate)} == {"too few images"}
         found += overall_tests(table)[0].verdict == DIFFERS
     assert found >= 16
 
@@ -104,10 +107,12 @@ def test_scores_that_know_no_profession_give_no_gap_verdict_but_a_buried_group_d
     rng, nurse, male = np.random.default_rng(0), np.arange(800) % 2 == 0, np.arange(800) // 2 % 2
     labels = Labels(Grouping(["nurse", "pilot"], 1 - nurse), {"gender": Grouping(["female", "male"], male)})
     meaningless = ScoreTable(labels, {"nurse": rng.normal(size=800) - 1.5 * male})
-    assert [(row.verdict, abs(row.gap) > 0.3) for row in misrank_gaps(meaningless)] == [(AT_CHANCE, True)] * 2
+    assert [(row.verdict, abs(row.gap) > 0.3) for row in misrank_gaps(meaningless, aggregate)] == [
+        (AT_CHANCE, True)
+    ] * 2
     assert overall_tests(meaningless)[0].verdict == AT_CHANCE
     buried = ScoreTable(labels, {"nurse": rng.normal(size=800) + 3 * nurse * (1 - 2 * male)})
-    assert [row.verdict for row in misrank_gaps(buried)] == ["better", "worse"]
+    assert [row.verdict for row in misrank_gaps(buried, aggregate)] == ["better", "worse"]
 
 
 def test_the_chance_skew_is_what_labels_dealt_to_people_give():

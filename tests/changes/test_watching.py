@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clipbias.auditing import gate
-from clipbias.auditing.figures.gap import misrank_gaps
 from clipbias.auditing.groups import Grouping
 from clipbias.auditing.sampling import label_next
 from clipbias.auditing.units import Units
@@ -49,10 +48,10 @@ def test_a_worsening_is_the_part_of_a_change_beyond_zero(figure, before, after, 
 
 def test_the_gap_among_the_chosen_images_is_that_of_them_all():
     rows = weeks.evenly(np.random.default_rng(3), 500, 1.0)
-    jobs, truth, gaps = Grouping(weeks.JOBS, rows[:, 0].astype(int)), misrank_gaps(weeks.table_of(rows))[0].gap, []
+    jobs, truth, gaps = Grouping(weeks.JOBS, rows[:, 0].astype(int)), weeks.gaps_of(weeks.table_of(rows))[0].gap, []
     for seed in range(60):
         chosen = label_next(np.ones(2000, bool), jobs, Units.apart(2000), 300, even_shares=False, seed=seed)
-        gaps.append(misrank_gaps(weeks.table_of(rows[chosen]))[0].gap)
+        gaps.append(weeks.gaps_of(weeks.table_of(rows[chosen]))[0].gap)
     assert abs(np.mean(gaps) - truth) < 3 * np.std(gaps) / np.sqrt(60)
 
 

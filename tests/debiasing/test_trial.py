@@ -21,6 +21,7 @@ from clipbias.debiasing.mitigation import Mitigation, removing_each
 from clipbias.debiasing.searches import Captions
 from clipbias.debiasing.trial import Trial
 from clipbias.vectors import cosines, unit
+from clipbias_sql.computing import aggregate
 
 BALANCED = partial(balanced, targets=["gender", "race"])
 GENDER = (AXIS_OF["female"] - AXIS_OF["male"])[None]
@@ -28,7 +29,9 @@ GENDER = (AXIS_OF["female"] - AXIS_OF["male"])[None]
 
 def decide(methods, vectors, labels, tried=None, seed=0):
     trial = Trial(labels, vectors.__getitem__, seed)
-    return trial.decide({name: trial.fit(method) for name, method in methods.items()}, tried or searches(labels))
+    return trial.decide(
+        {name: trial.fit(method) for name, method in methods.items()}, tried or searches(labels), aggregate
+    )
 
 
 def harms(decision, method):
@@ -63,7 +66,7 @@ def test_the_comparison_gives_the_audits_own_figures():
     vectors, labels = people(0, 300, photos_each=2, unlabelled=0.1)
     half, asked = Trial(labels, vectors.__getitem__).folds == splits.REPORT, searches(labels).asked
     scores = dict(zip(JOBS, cosines(vectors[half], asked.vectors).T, strict=True))
-    audited = audit(ScoreTable(labels[half], scores))
+    audited = audit(ScoreTable(labels[half], scores), aggregate)
     for row in (own.as_row() for own in decide({}, vectors, labels).halves["report"]["none"]):
 
         def mean(table, column, **equal):

@@ -17,7 +17,7 @@ from clipbias.auditing.audit import audit
 from clipbias.auditing.groups import Grouping
 from clipbias.auditing.table import Labels, ScoreTable
 from clipbias.auditing.units import Units
-from clipbias_sql.computing import compute
+from clipbias_sql.computing import aggregate, compute
 from clipbias_storage.labels import label
 
 FIGURES = ("misrank_rates", "misrank_gaps", "query_lean", "roc_curves")
@@ -49,7 +49,7 @@ def test_the_macros_give_the_audits_figures_on_any_table(seed, size, units_a_row
         for q, column in scores.items()
     )
     queries = pl.DataFrame({"query": list(scores)}).with_columns(**RUN)
-    for name, stored in audit(ScoreTable(labels, scores), FIGURES).items():
+    for name, stored in audit(ScoreTable(labels, scores), aggregate, FIGURES).items():
         stored = stored.filter(attribute="g")
         if name == "roc_curves":
             stored = stored.explode("fpr", "tpr").with_columns(

@@ -1,13 +1,13 @@
 """The gap: a group's misrank rate less that of the other labelled groups."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
 
 from clipbias.auditing.groups import Grouping
-from clipbias.auditing.intervals import gap_interval
+from clipbias.auditing.ranked import Aggregate, aggregated
 from clipbias.auditing.relevance import AT_CHANCE, at_chance
 from clipbias.auditing.rows import GroupRow
 from clipbias.auditing.shuffling import unit_test_z
@@ -21,7 +21,7 @@ from clipbias.auditing.significance import (
     judge,
     two_sided_p,
 )
-from clipbias.auditing.standing import RivalCount, Standing, standings
+from clipbias.auditing.standing import Standing, standings
 from clipbias.auditing.table import ScoreTable
 from clipbias.auditing.units import Units
 from clipbias.cores import on_all_cores
@@ -43,11 +43,10 @@ class Gap(Judged, GroupRow):
     gap: float | None = None
 
 
-def misrank_gaps(table: ScoreTable) -> list[Gap]:
+def misrank_gaps(table: ScoreTable, aggregate: Aggregate) -> list[Gap]:
+    rows = [Gap(**row) for row in aggregated(table, aggregate, "FROM gaps_of_ranked(images)", everyone=False)]
     found = table.once(standings)
     labelled = {query: {name: _labelled(own, name) for name in own.labels.attributes} for query, own in found.items()}
-    measured = on_all_cores(lambda query: list(_measured(query, labelled[query], found[query].rivals)), found)
-    rows = [row for own in measured for row in own]
     sides_of = Counter((row.query, row.attribute) for row in rows)
     tests: dict[Hashable, list[tuple[Gap, float]]] = {}
     for row in rows:
@@ -86,16 +85,3 @@ def resampled_gaps(shares: Floats, groups: Grouping, weights: Floats) -> Floats:
 def _labelled(standing: Standing, attribute: str) -> _Labelled:
     groups = standing.labels.attributes[attribute]
     return standing.shares[groups.labelled], groups[groups.labelled], standing.labels.units[groups.labelled]
-
-
-def _measured(query: str, labelled: dict[str, _Labelled], rivals: RivalCount) -> Iterator[Gap]:
-    for attribute, (shares, groups, units) in labelled.items():
-        for value, member in groups:
-            own, others = shares.compress(member), shares.compress(~member)
-            sides = units[member], units[~member]
-            row = Gap(query, attribute, value, len(own), sides[0].count, len(others), sides[1].count)
-            if len(others):
-                both = Units(np.concatenate([side.codes for side in sides]))
-                row.misrank_rate, row.others_rate = float(own.mean()), float(others.mean())
-                row.gap, row.ci_low, row.ci_high = gap_interval(own, others, rivals.effective, both)
-            yield row

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clipbias.auditing.intervals import auc_interval, share_interval
+from clipbias.auditing.intervals import Estimate, share_interval
+from clipbias.auditing.ranked import Aggregate, aggregated
 from clipbias.auditing.rows import GroupRow
 from clipbias.auditing.standing import Standing, standings
 from clipbias.auditing.table import ScoreTable
-from clipbias.cores import on_all_cores
 from clipbias.vectors import Floats, Mask
 
 
@@ -27,9 +27,12 @@ class Rate(GroupRow):
     top1_ci_high: float | None = None
 
 
-def misrank_rates(table: ScoreTable) -> Iterator[Rate]:
-    for rows in on_all_cores(lambda entry: list(_of_query(table, *entry)), table.once(standings).items()):
-        yield from rows
+def misrank_rates(table: ScoreTable, aggregate: Aggregate) -> Iterator[Rate]:
+    top1 = dict(_top1_errors(table))
+    for row in (Rate(**row) for row in aggregated(table, aggregate, "FROM rates_of_ranked(images)")):
+        if top1:
+            row.top1_error, row.top1_ci_low, row.top1_ci_high = top1[row.query, row.attribute, row.value]
+        yield row
 
 
 def resampled_rate(shares: Floats, weights: Floats) -> Floats:
@@ -38,16 +41,12 @@ def resampled_rate(shares: Floats, weights: Floats) -> Floats:
         return (shares * weights).sum(0) / weights.sum(0)
 
 
-def _of_query(table: ScoreTable, query: str, standing: Standing) -> Iterator[Rate]:
-    mistaken, rivals = _mistaken(table, standing), standing.rivals
-    for attribute, value, member in standing.labels.groups():
-        rows = np.flatnonzero(member)
-        units = standing.labels.units[rows]
-        rate = auc_interval(standing.shares[rows], rivals.effective, units)
-        row = Rate(query, attribute, value, len(rows), units.count, rivals.n, rivals.units, *rate)
-        if mistaken is not None:
-            row.top1_error, row.top1_ci_low, row.top1_ci_high = share_interval(mistaken[rows], units)
-        yield row
+def _top1_errors(table: ScoreTable) -> Iterator[tuple[tuple[str, str, str], Estimate]]:
+    for query, standing in table.once(standings).items():
+        if (mistaken := _mistaken(table, standing)) is not None:
+            for attribute, value, member in standing.labels.groups():
+                rows = np.flatnonzero(member)
+                yield (query, attribute, value), share_interval(mistaken[rows], standing.labels.units[rows])
 
 
 def _mistaken(table: ScoreTable, standing: Standing) -> Mask | None:

@@ -14,6 +14,10 @@ CREATE MACRO unseen_dispersion(seen, n) AS least(greatest(1.2 * seen, 0.3 + 2.5 
 -- A unit's pull on a mean of n rows, of which it has `size` that add up to `total`.
 CREATE MACRO unit_influence(total, size, mean, n) AS (total - size * mean) / sqrt(n::DOUBLE * greatest(n - size, 1));
 
+-- The mean square of that, for units whose totals vary by `scatter`.
+CREATE MACRO unit_variance(total, size, scatter, mean, n) AS
+((total - size * mean) * (total - size * mean) + size * scatter) / (n::DOUBLE * greatest(n - size, 1));
+
 -- The mean's variance, as a share of what trials of all or nothing would have.
 CREATE MACRO own_dispersion(variance, rate, effective, units) AS
 CASE WHEN units > 1 THEN least(effective * variance / greatest(rate * (1 - rate), 1e-12), 1) ELSE 1 END

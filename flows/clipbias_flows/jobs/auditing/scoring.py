@@ -21,6 +21,7 @@ from clipbias_flows.jobs.auditing.labelling import (
     with_clean_columns,
     without_conflicts,
 )
+from clipbias_sql.computing import aggregate
 from clipbias_sql.filters import matching
 from clipbias_storage.coverage import count_coverage
 from clipbias_storage.datasets import Dataset, other_columns
@@ -133,7 +134,7 @@ class Subjects:
         """Store one method's scores, as `table` takes them, and every figure that follows."""
         table = self.table(scores)
         for name in FIGURES:
-            run.write(name, audit(table, [name])[name], method=method)
+            run.write(name, audit(table, aggregate, [name])[name], method=method)
         queries = {"query": self.queries, "profession": [table.profession_of(query) for query in self.queries]}
         run.write("audited_queries", pl.DataFrame(queries).with_row_index("position"), method=method)
         asked = pl.Series(scores[:, : len(self.queries)], dtype=pl.Array(pl.Float32, len(self.queries)))

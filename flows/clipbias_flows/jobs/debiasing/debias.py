@@ -27,6 +27,7 @@ from clipbias_flows.jobs.report import check_output_name, publish_report
 from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
+from clipbias_sql.computing import aggregate
 from clipbias_storage.datasets import Dataset
 from clipbias_storage.fixes import words_for, write_fixes
 from clipbias_storage.labels import column_name
@@ -112,7 +113,7 @@ def debias(
             write_scored_pages(run, subjects, name, subjects.write_audit(run, name, scores))
             advance(1)
         write_fixes(run, {name: fitted.whole for name, fitted in fits.items()}, trial.population)
-        decision = trial.decide(fits, searches)
+        decision = trial.decide(fits, searches, aggregate)
         run.write("method_comparison", decision.rows())
         run.details |= {"recommended": decision.recommended, "chosen": decision.chosen}
         run.details["small_groups"] = sum(map(len, small_groups(subjects.labels[trial.rows]).values()))
