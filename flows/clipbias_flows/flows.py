@@ -67,7 +67,7 @@ for _logger in ("prefect.flow_runs", "prefect.task_runs"):
 def _attach(name: str, outcome: Outcome) -> None:
     """As tables only: Prefect shows a description as Markdown, and findings quote users' labels."""
     about = f"Run {outcome.run_id}" if outcome.run_id else None
-    findings = [{"finding": finding} for finding in outcome.findings]
+    findings = [{"finding": finding} for finding in dict.fromkeys([*outcome.answer, *outcome.findings])]
     create_table_artifact(findings, key=f"clipbias-{name}-findings", description=about)
     if outcome.table.height:
         create_table_artifact(json.loads(outcome.table.write_json()), key=f"clipbias-{name}", description=about)
