@@ -13,7 +13,6 @@ from clipbias.vectors import Floats
 
 _WINDOW = 5
 _SETTLED = 0.06
-_HEADROOM = 0.01
 
 Loss = Callable[[Tensor], Tensor]
 
@@ -23,13 +22,13 @@ def debiasing_loss(
 ) -> Loss:
     """clip (1 - cos(image, text)) + identity (1 - cos(head, original head)) + lpips LPIPS(head, original head).
 
-    CLIP's cosine counts only up to a little above the plain edit's. Past that it draws the stereotype back in.
+    CLIP's cosine counts only up to the plain edit's. Past that it draws the stereotype back in.
     """
     target = torch.tensor(text, dtype=torch.float32, device=networks.device)
     with arithmetic(networks.device):
         identity = networks.identity(original, face) if recipe.identity_weight else None
         distance = networks.distance_from(face.head(original, LPIPS_SIDE)) if recipe.lpips_weight else None
-        enough = float((networks.clip_vector(edited) * target).sum()) + _HEADROOM
+        enough = float((networks.clip_vector(edited) * target).sum())
 
     def loss(pixels: Tensor) -> Tensor:
         total = recipe.clip_weight * (1 - (networks.clip_vector(pixels) * target).sum().clamp(max=enough))
