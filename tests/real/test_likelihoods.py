@@ -32,7 +32,7 @@ def test_domains_fall_away_from_photos(flickr, shared):
     jobs.fit_whitening(dataset="flickr8k", name="all", lake=flickr)
     jobs.embed(shared / "data/pacs", layout="{domain}/{class}/*", lake=flickr)
     domains = jobs.likelihood(dataset="pacs", fit="all", lake=flickr).table.sort("median_log_likelihood")["domain"]
-    assert domains.to_list() == ["sketch", "cartoon", "art painting", "photo"]
+    assert domains.to_list() == ["sketch", "cartoon", "art_painting", "photo"]
 
 
 @pytest.mark.parametrize("shrinkage", [None, 0])

@@ -148,7 +148,7 @@ opened = lake.Lake.open(sys.argv[1])
 with opened.lock("work"):
     print("held", flush=True)
     input()
-    opened.note_export(lake.Path("late"))
+    opened.note_export(lake.locate("late"))
     opened.table("runs")
 """
 
