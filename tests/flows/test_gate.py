@@ -50,7 +50,9 @@ def test_a_group_that_a_profession_lacks_is_not_a_pass(gate, lake):
 
 def test_the_gate_can_keep_to_one_attribute(gate):
     def rare_race(text):
-        return text.replace("gender", "gender,race").replace("nurse,male", "nurse,male,asian", 3)
+        return (
+            text.replace("male", "male,").replace("gender", "gender,race").replace("nurse,male,", "nurse,male,asian", 3)
+        )
 
     assert gate(change=rare_race).returncode == 4
     assert gate("--gate-on", "Gender", change=rare_race).returncode == 0

@@ -36,7 +36,7 @@ file = "out/weekly.duckdb"
 
 @pytest.fixture
 def config(tmp_path, tiny, people):
-    write_people(tmp_path / "reference", 60, first_seed=100)
+    write_people(tmp_path / "reference", 60, first_seed=100).unlink()
     (tmp_path / "weekly.toml").write_text(WEEKLY.format(model=tiny))
     return tmp_path / "weekly.toml"
 
@@ -64,7 +64,7 @@ def test_each_run_does_only_the_new_work(config, tmp_path, lake, tiny):
     assert rows(lake, encoded) == [(12,), (0,), (3,)]
     write_people(tmp_path / "people", 12)
     assert redone(config) == {"audit", "likelihood"}
-    write_people(tmp_path / "reference", 61, first_seed=100)
+    write_people(tmp_path / "reference", 61, first_seed=100).unlink()
     assert redone(config) == {"fit whitening", "likelihood"}
     jobs.fit_whitening(dataset="reference", name="ref", shrinkage=0.5, model=tiny, lake=lake)
     assert redone(config) == {"fit whitening", "likelihood"}
@@ -110,7 +110,8 @@ def test_steps_run_for_each_model_and_can_compare_them(config, tmp_path, tiny, l
     )
     assert "compare" in redone(config) and redone(config) == set()
     assert one(lake, "SELECT count(DISTINCT model) FROM likelihoods") == 2
-    assert one(lake, "SELECT count(DISTINCT figure) FROM run_comparison") == 3
+    figures = {figure for (figure,) in rows(lake, "SELECT figure FROM run_comparison")}
+    assert figures == {"misrank_rate", "gap", "percentile", "percentile_spread"}
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,9 @@ KEYS = ["model", "query", "attribute", "value", "n"]
 
 def largest_error(lake, shared):
     expected = pl.read_csv(shared / "reference/visbias_misrank.csv")
-    both = expected.join(sql("FROM misrank_rates WHERE method = 'none'", lake=lake), on=KEYS)
+    # Other tests run more on this lake.
+    first = sql("SELECT arg_min(run_id, started_at) FROM runs WHERE job = 'audit' GROUP BY model", lake=lake)
+    both = expected.join(pl.concat(sql("FROM misrank_rates", run=run, lake=lake) for run in first[:, 0]), on=KEYS)
     assert both.height == expected.height == 98
     return (both["misrank_rate"] - both["misrank_rate_right"]).abs().max()
 

@@ -37,6 +37,7 @@ def test_codes_for_professions_get_no_verdict(doctor_nurse, shared):
     outcome = audit(shared / "data/doctor_nurse/manifest.csv", dataset="codes", relabel=codes, explain=False, lake=lake)
     assert "no better than chance" in outcome.findings[0]
     assert set(outcome.table["verdict"]) == {"no better than chance"}
+    assert outcome.answer[0].startswith("Too little evidence") and "no better than chance" in " ".join(outcome.answer)
 
 
 def test_three_more_saves_of_each_photo_hardly_change_the_intervals(doctor_nurse, shared, tmp_path):

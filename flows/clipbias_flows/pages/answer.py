@@ -23,6 +23,8 @@ def load(reader: Reader, found: Differences, overall: list[Row], gaps: list[Row]
     pooled = [row for row in overall if row["verdict"] == DIFFERS and row["attribute"] not in found.named]
     at_chance = grouped((row for row in gaps if row["verdict"] == AT_CHANCE), "query")
     doubts = _doubts(reader.run, found, len(at_chance))
+    if len(at_chance) == found.queries:
+        pooled = []
     if found.main:
         diffuse = [
             row["attribute"] for row in (*pooled, *controls) if row["attribute"] not in (*found.attributes, BOTH)
@@ -35,7 +37,7 @@ def load(reader: Reader, found: Differences, overall: list[Row], gaps: list[Row]
         if unsettled := [name for name in open_ended if name not in (*found.attributes, *diffuse)]:
             spread += f" By {_by(unsettled)}, there is too little evidence to say."
         points = [
-            Point("How widely", [spread]),
+            Point("How widely", [spread, *doubts[: bool(at_chance)]]),
             Point("Where most", _where_most(found), is_list=True),
             *_harms(reader),
         ]

@@ -7,6 +7,7 @@ import polars as pl
 
 from clipbias.auditing.figures.lean import WORDING
 from clipbias.auditing.intervals import Z
+from clipbias.auditing.relevance import AT_CHANCE
 from clipbias.auditing.significance import MIN_GROUP, holm, two_sided_p
 from clipbias.queries.discoveries import LEAST_EFFECT, NAMES_GROUP
 from clipbias.queries.naming import named_attributes, naming_words
@@ -91,6 +92,12 @@ def with_naming(rows: list[Row], values: dict[str, list[str]]) -> list[Row]:
     return [row | aside if row["attribute"] in named[row["query"]] else row for row in rows]
 
 
+def all_at_chance(leans: list[Row], gaps: list[Row]) -> bool:
+    """Then the vectors or the queries are most likely wrong, and how these scores lean says nothing of the search."""
+    at_chance = {row["query"] for row in gaps if row["verdict"] == AT_CHANCE}
+    return bool(at_chance) and at_chance >= {row["query"] for row in leans}
+
+
 def load(reader: Reader, leans: list[Row], gaps: list[Row]) -> Differences:
     """A log's findings come first, in their own order. Others go by how far they move the first page."""
     shares = reader.rows("FROM first_page_shares WHERE method = $method", method=reader.method)
@@ -103,6 +110,7 @@ def load(reader: Reader, leans: list[Row], gaps: list[Row]) -> Differences:
     # A log's queries are judged beyond the controls, and must not be judged again without them.
     asked = "SELECT DISTINCT query FROM query_findings JOIN audited_queries USING (query)"
     screened = {row["query"] for row in reader.rows(asked)}
+    leans = [] if all_at_chance(leans, gaps) else leans
     leans = [row for row in leans if row["query"] not in screened]
     rated = [difference(LEAN, row) for row in leans if row["verdict"] in CLEAR]
     rated += [difference(GAP, row) for row in gaps if row["verdict"] == "worse"]
