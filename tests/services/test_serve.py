@@ -59,7 +59,7 @@ def test_two_scheduled_runs_finish_and_the_second_embeds_only_new_files(
         return condition
 
     # The first run has read its source once it has stored vectors, and still has its audit to do.
-    wait_for(lambda: alive_and(Lake.exists(lake) and Lake.open(lake).table_names("embeddings")), 600)
+    wait_for(lambda: alive_and(Lake.exists(lake) and Lake.open(lake).table_names("vectors_")), 600)
     write_people(people.parent, 17)
     wait_for(lambda: alive_and(len(api.runs("clipbias-pipeline", "COMPLETED")) >= 2), 600)
 
