@@ -100,7 +100,7 @@ def _embed_command(run: dict[str, Any], model: ModelSpec) -> str:
     return f"clipbias embed {run['source']} --dataset {run['dataset']} --model {model.name}"
 
 
-def caption_paths(lake: Lake, dataset: str, encoder: str = "") -> pl.DataFrame:
+def caption_paths(lake: Lake, dataset: str) -> pl.DataFrame:
     """`item_id` and the `path` of its image, for every caption that the dataset has ever had."""
     return lake.read("items", ["item_id", "path"], dataset=dataset, modality="text").unique("item_id")
 

@@ -1,11 +1,9 @@
 """From format 1, where each encoder's table had its own copy of every item and label, to format 2."""
 
 import json
-import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import lance
@@ -18,6 +16,7 @@ from clipbias_storage.embeddings import KEY, PAGE_ROWS, TABLE_PREFIX, VECTOR_COL
 from clipbias_storage.files import PRECOMPUTED
 from clipbias_storage.labels import labels
 from clipbias_storage.listings import DESCRIPTION, with_row_ids
+from clipbias_storage.places import remove
 from clipbias_storage.schemas import LABELS, TABLES
 from clipbias_storage.schemas.items import ITEMS, vectors_schema
 from clipbias_storage.tables import POSITION, SLICE_ROWS, Tables, rows_at, scan_frames
@@ -56,7 +55,7 @@ def write_format_2(lake: Tables) -> None:
 
 def delete_format_1(lake: Tables) -> None:
     for folder in lake.path.glob(f"{_OLD_PREFIX}*.lance"):
-        shutil.rmtree(folder) if isinstance(folder, Path) else folder.fs.rm(folder.path, recursive=True)
+        remove(folder)
 
 
 def _new_key(key: str, table: Any) -> str | None:

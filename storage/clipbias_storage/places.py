@@ -1,6 +1,7 @@
 """Where a file is: on a disk, or on S3. Both kinds of place have pathlib's methods."""
 
 import secrets
+import shutil
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, TypeAlias
 
@@ -53,3 +54,13 @@ def write_whole(path: Place, data: bytes) -> None:
     draft = path.with_name(f".{secrets.token_hex(6)}{path.suffix}")
     draft.write_bytes(data)
     draft.replace(path)
+
+
+def remove(path: Place) -> None:
+    """A file, or a folder with all that is in it. A link is not followed."""
+    if not isinstance(path, Path):
+        path.fs.rm(path.path, recursive=True)
+    elif path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink()

@@ -1,10 +1,8 @@
 """Carries out a plan. Deleted rows leave their bytes behind, so the files that held them are written afresh."""
 
 import json
-import shutil
 from collections.abc import Iterator
 from datetime import timedelta
-from pathlib import Path
 
 import lance
 import polars as pl
@@ -17,6 +15,7 @@ from clipbias_storage.forgetting.plan import Plan
 from clipbias_storage.generated import FOLDER, Generated
 from clipbias_storage.items import item_id
 from clipbias_storage.lake import Lake
+from clipbias_storage.places import remove
 from clipbias_storage.schemas import TABLES, WRITTEN_OUTSIDE_RUNS
 from clipbias_storage.tables import FRAGMENT_ROWS, as_batches, conform
 
@@ -26,7 +25,8 @@ def purge(lake: Lake, plan: Plan) -> None:
     _add_once(lake, "forgotten", "hash", plan.bans)
     _add_once(lake, "redactions", "run_id", plan.runs)
     _add_once(lake, "deleted_fits", "run_id", plan.fits)
-    _remove_reports(lake)
+    for report in lake.path.glob("reports/*"):
+        remove(report)
     derived, going = Derived(lake, plan), plan.spans["row_id"].implode()
     _rewrite(lake, "items", ["row_id"], lambda rows: rows.filter(~pl.col("row_id").is_in(going)))
     for name, schema in TABLES.items():
@@ -48,16 +48,6 @@ def _add_once(lake: Lake, name: str, column: str, values: pl.Series) -> None:
     new = values.filter(~values.is_in(lake.read(name, [column])[column].implode()))
     if new.len():
         lake.append(name, [new.to_frame(column)])
-
-
-def _remove_reports(lake: Lake) -> None:
-    for path in lake.path.glob("reports/*"):
-        if not isinstance(path, Path):
-            path.fs.rm(path.path, recursive=True)
-        elif path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink()
 
 
 def _rewrite(lake: Lake, name: str, columns: list[str], edit: Edit) -> None:
