@@ -25,6 +25,19 @@ class Cost(NamedTuple):
     result: Any = None
 
 
+class Wait(NamedTuple):
+    """One place where users wait, beside a baseline from the same run. Both times are in seconds, for the same work."""
+
+    title: str
+    ours: float
+    baseline: str
+    theirs: float
+    target: float
+    """The least that theirs / ours should be."""
+    remark: str = ""
+    """Such as the peak memory or the recall."""
+
+
 def shared_data() -> Path:
     if "CLIPBIAS_SHARED" not in os.environ:
         sys.exit("Set CLIPBIAS_SHARED to the folder that holds data/flickr8k and the other photo sets.")
