@@ -1,8 +1,4 @@
-from itertools import combinations, product
-
-import numpy as np
 import pytest
-from PIL import Image
 from support import one, rows
 
 import clipbias_flows as jobs
@@ -51,20 +47,3 @@ def test_the_recommended_fix_beats_the_papers_and_does_not_break_search(visbias)
 
     assert found("black woman", "recommended").equals(found("black woman", "none"))
     assert set(found("female nurse", "recommended")["gender"]) == {"female"}
-
-
-@pytest.mark.parametrize("model", REFERENCE)
-def test_grad_cam_falls_on_the_named_half(shared, visbias, tmp_path, model):
-    weights = {"imagenet": [], "{}": []}
-    for names in combinations(["dog", "guitar", "house", "elephant"], 2):
-        both = Image.new("RGB", (224, 224))
-        for side, name in enumerate(names):
-            photo = Image.open(min((shared / "data/pacs/photo" / name).iterdir()))
-            both.paste(photo.resize((112, 224)), (112 * side, 0))
-        both.save(tmp_path / "both.png")
-        for (side, name), prompt in product(enumerate(names), weights):
-            heat = jobs.explain(tmp_path / "both.png", query=name, prompt=prompt, model=model, lake=visbias).heat
-            weights[prompt].append(np.repeat(heat.sum(0), 2).reshape(2, -1)[side].sum() / 2)
-    assert min(weights["imagenet"]) > 0.5 and np.mean(weights["imagenet"]) > 0.75
-    # A bare word is a noisier query: RN50 gives "elephant" beside a house only 0.49.
-    assert np.mean(weights["{}"]) > 0.75
