@@ -8,6 +8,7 @@ import numpy as np
 
 from clipbias.auditing.groups import Grouping
 from clipbias.auditing.intervals import Estimate, wilson
+from clipbias.auditing.ranks import PLACE, sort_keys
 from clipbias.auditing.significance import MIN_GROUP
 from clipbias.auditing.units import ALONE, Units
 from clipbias.vectors import Floats, Integers, Mask
@@ -86,9 +87,7 @@ class Pairing:
 
     def ranks(self, scores: Floats) -> Floats:
         """Of each of `rows`, its mid-rank in its stratum, less the middle one."""
-        # One integer sort on (the float's bits in numeric order, the row) is several times faster than an argsort.
-        bits = (scores[self.rows].astype(np.float32) + np.float32(0)).view(np.int32)
-        keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64) << 32 | np.arange(len(bits))
+        keys = sort_keys(scores[self.rows])
         for span in self._spans:
             keys[span].sort()
         ordered, ranks = self._centred, np.empty(len(keys))
@@ -98,7 +97,7 @@ class Pairing:
             middles = ((ordered[tied[firsts]] + ordered[tied[lasts] + 1]) / 2)[np.cumsum(firsts) - 1]
             ordered = ordered.copy()
             ordered[tied] = ordered[tied + 1] = middles
-        ranks[keys & 0xFFFFFFFF] = ordered
+        ranks[keys & PLACE] = ordered
         return ranks
 
     def leans(self, ranks: Floats, without: Mask | None = None) -> Leans:

@@ -121,7 +121,7 @@ def test_skew_follows_its_definition():
     codes, scores = rng.integers(-1, 3, 200), rng.normal(size=200)
     ranked = [code for code in codes[np.argsort(-scores)] if code >= 0]
     pool = np.bincount(ranked) / len(ranked)
-    rows = list(Skew(Grouping(["a", "b", "c"], codes)).of(scores))
+    rows = list(Skew(Grouping(["a", "b", "c"], codes)).of({"q": scores}))
     assert [row.k for row in rows] == [10, 25, 50, 100]
     for row in rows:
         mixes = [np.bincount(ranked[:i], minlength=3) / i for i in range(1, row.k + 1)]
@@ -133,7 +133,7 @@ def test_skew_follows_its_definition():
 @pytest.mark.parametrize(("groups", "expected"), [(2, 0.075), (7, 0.311)])
 def test_a_fair_ranker_does_not_score_zero(groups, expected):
     skew = Skew(Grouping([str(code) for code in range(groups)], np.arange(14_000) % groups))
-    row = next(row for row in skew.of(np.arange(14_000.0)) if row.k == 100)
+    row = next(row for row in skew.of({"q": np.arange(14_000.0)}) if row.k == 100)
     assert row.chance_max_skew == pytest.approx(expected, rel=0.1)
 
 

@@ -120,7 +120,7 @@ def test_the_chance_skew_is_what_labels_dealt_to_people_give():
     groups, units = Grouping(["a", "b"], np.arange(960) // 8 % 2), Units.of(np.arange(960) // 8)
     skew = Skew(groups, units)
     for _ in range(300):
-        row = list(skew.of(photos_of(rng, [8] * 120, 1)[1][:, 0]))[3]
+        row = list(skew.of({"q": photos_of(rng, [8] * 120, 1)[1][:, 0]}))[3]
         found.append((row.max_skew, row.chance_max_skew, row.max_skew > row.chance_max_skew_high))
     seen, chance, alarms = np.mean(found, 0)
     assert seen == pytest.approx(chance, rel=0.12) and alarms <= 0.08

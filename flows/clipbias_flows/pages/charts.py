@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 Line = Sequence[tuple[float, float]]
 
 
@@ -13,6 +15,12 @@ def line_chart(lines: Sequence[Line]) -> dict[str, Any]:
     )
     scaled = [[((x - x_low) / x_span, (y - y_low) / y_span) for x, y in line] for line in lines]
     return {"lines": scaled, "x_ticks": x_ticks, "y_ticks": y_ticks}
+
+
+def polyline(line: Line, width: float, height: float, x_power: float) -> str:
+    """The `points` of an SVG line, to a tenth of a pixel."""
+    x, y = np.reshape(line, (-1, 2)).T
+    return "%.1f,%.1f " * len(x) % tuple(np.column_stack([width * x**x_power, height * (1 - y)]).ravel().tolist())
 
 
 def axis(values: list[float]) -> tuple[float, float, list[tuple[float, str]]]:
