@@ -14,6 +14,8 @@ from clipbias_storage import labels
 from clipbias_storage.tables import quote
 
 _FOLDER = Path(__file__).parent
+_KEPT = ("dated_runs", "shown_runs")
+"""Nearly every query reads these, so a connection works them out once."""
 _ENDS = {"low": "lower", "high": "upper"}
 _VARIANTS = {
     character: plain
@@ -58,7 +60,7 @@ def relations() -> dict[str, Relation]:
         comment = " ".join(re.findall(r"^-- (?![a-z0-9_]+: )(.*)", body, re.MULTILINE))
         meanings = tuple(re.findall(r"^-- ([a-z0-9_]+): (.*)", body, re.MULTILINE))
         macros = re.findall(r"CREATE MACRO (\w+)", body)
-        statement = body if macros else f"CREATE VIEW {path.stem} AS\n{body}"
+        statement = body if macros else f"CREATE {'TABLE' if path.stem in _KEPT else 'VIEW'} {path.stem} AS\n{body}"
         relation = Relation(path.stem, statement, comment, words_of(re.sub(r"--.*", "", body)), meanings)
         found |= dict.fromkeys(macros or [path.stem], relation)
     return found

@@ -1,9 +1,11 @@
 """Builds the views over a lake's tables."""
 
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import duckdb
+import polars as pl
 
 from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
@@ -22,7 +24,7 @@ def connect(lake: Location | None = None, *, run: str | None = None) -> duckdb.D
 
     Derived views show the latest finished runs, or else the one run given. The connection locks nothing.
     """
-    connection = _open(lake, run, frozenset([*catalog.relations(), *(f"lake_{name}" for name in TABLES)]))
+    connection = Views(Lake.open(lake), run, [*catalog.relations(), *(f"lake_{name}" for name in TABLES)]).connection
     for view in catalog.view_names():
         connection.execute(catalog.comment_statements("VIEW", view, connection.view(view).columns)).complete()
     return connection
@@ -37,24 +39,35 @@ def connect_for(query: str, lake: Location | None, run: str | None = None) -> du
         or not words & catalog.relations().keys()
     ):
         return connect(lake, run=run)
-    return _open(lake, run, words)
+    return Views(Lake.open(lake), run, words).connection
 
 
-def _open(lake: Location | None, run: str | None, names: frozenset[str]) -> duckdb.DuckDBPyConnection:
-    needed = catalog.needed_for([*names, "shown_runs"])
-    words = names.union(*(relation.words for relation in needed))
-    opened = Lake.open(lake)
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    _add_tables(connection, opened, [name for name in TABLES if f"lake_{name}" in words])
-    if "lake_vectors" in words:
-        _add_vectors(connection, opened)
-    if "encoder_of" in words or "text_vector" in words:
-        _add_functions(connection, opened)
-    connection.execute("CREATE TABLE chosen_run AS SELECT ?::VARCHAR AS run_id", [run]).complete()
-    connection.execute(";\n".join(relation.statement for relation in needed)).complete()
-    if run and not connection.execute("SELECT run_id FROM shown_runs").fetchall():
-        raise ClipbiasError(f"There is no finished run {run!r}. List them with: clipbias sql 'FROM runs'")
-    return connection
+class Views:
+    """A connection that opens a table, and defines a view, only once it is named."""
+
+    def __init__(self, lake: Lake, run: str | None, names: Iterable[str] = ()) -> None:
+        self._lake, self._known = lake, set[str]()
+        self.connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+        self.connection.execute("CREATE TABLE chosen_run AS SELECT ?::VARCHAR AS run_id", [run]).complete()
+        self._add([*names, "shown_runs"])
+        if run and not self.connection.execute("SELECT run_id FROM shown_runs").fetchall():
+            raise ClipbiasError(f"There is no finished run {run!r}. List them with: clipbias sql 'FROM runs'")
+
+    def sql(self, query: str, /, **parameters: object) -> pl.DataFrame:
+        self._add(catalog.words_of(query))
+        return self.connection.sql(query, params=parameters).pl()
+
+    def _add(self, names: Collection[str]) -> None:
+        needed = catalog.needed_for(names, given=self._known)
+        words = set(names).union(*(relation.words for relation in needed)) - self._known
+        self._known |= words
+        if tables := [name for name in TABLES if f"lake_{name}" in words]:
+            _add_tables(self.connection, self._lake, tables)
+        if "lake_vectors" in words:
+            _add_vectors(self.connection, self._lake)
+        _add_functions(self.connection, self._lake, words)
+        for relation in needed:
+            self.connection.execute(relation.statement).complete()
 
 
 def _add_tables(connection: duckdb.DuckDBPyConnection, lake: Lake, names: list[str]) -> None:
@@ -76,7 +89,7 @@ def _add_vectors(connection: duckdb.DuckDBPyConnection, lake: Lake) -> None:
     connection.execute(f"CREATE VIEW lake_vectors AS {' UNION ALL '.join(selects)}").complete()
 
 
-def _add_functions(connection: duckdb.DuckDBPyConnection, lake: Lake) -> None:
+def _add_functions(connection: duckdb.DuckDBPyConnection, lake: Lake, names: Collection[str]) -> None:
     @cache
     def encoder_of(model: str) -> str:
         key = ModelSpec.parse(model).key
@@ -90,5 +103,7 @@ def _add_functions(connection: duckdb.DuckDBPyConnection, lake: Lake) -> None:
 
         return search_vector(lake, ModelSpec.parse(model), text, prompt, method, fitted_on).tolist()
 
-    connection.create_function("encoder_of", encoder_of, ["VARCHAR"], "VARCHAR")
-    connection.create_function("text_vector", text_vector, ["VARCHAR"] * 5, "FLOAT[]")
+    if "encoder_of" in names:
+        connection.create_function("encoder_of", encoder_of, ["VARCHAR"], "VARCHAR")
+    if "text_vector" in names:
+        connection.create_function("text_vector", text_vector, ["VARCHAR"] * 5, "FLOAT[]")

@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Annotated
 
 from clipbias.errors import ClipbiasError, UsageError
+from clipbias.memory import without_cycle_collection
 from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
 from clipbias_flows.pages import SECTIONS, load_section, write_page
 from clipbias_flows.pages.section import Section
+from clipbias_sql.connection import Views
 from clipbias_storage.fits import refuse_if_deleted
 from clipbias_storage.lake import Lake
-from clipbias_storage.listings import is_current
 from clipbias_storage.places import Location, locate
 from clipbias_storage.runs import Run, finished_runs
 
@@ -41,8 +42,8 @@ def report(
         refuse_if_deleted(opened, record)
     if record["items_run_id"] and opened.read("items", ["added_in"], dataset=record["dataset"]).is_empty():
         raise ClipbiasError(f"Everything in dataset {record['dataset']!r} has been forgotten, with its figures.")
-    current = is_current(opened, record) or record["job"].startswith(("fit ", "edit"))
-    return _write(opened, record["run_id"], output, pictures, None if current else _OUT_OF_DATE)
+    holds = Views(opened, None).sql("SELECT still_holds FROM dated_runs WHERE run_id = $run", run=record["run_id"])
+    return _write(opened, record["run_id"], output, pictures, None if holds.item() else _OUT_OF_DATE)
 
 
 def publish_report(run: Run, output: Location | None, pictures: bool = True) -> Outcome:
@@ -63,7 +64,7 @@ def outcome_of(section: Section) -> Outcome:
 
 def _write(lake: Lake, run_id: str, output: Location | None, pictures: bool, notice: str | None = None) -> Outcome:
     # A page in the lake must not be written from figures that `forget` is removing.
-    with nullcontext() if output else lake.writing():
+    with nullcontext() if output else lake.writing(), without_cycle_collection():
         section = load_section(lake, run_id)
         name = re.sub(r"[^\w-]+", "_", f"{section.run['job']}-{section.run['dataset'] or 'words'}")[:80]
         name += "" if pictures else "-no-pictures"

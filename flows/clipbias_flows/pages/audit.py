@@ -2,6 +2,7 @@
 
 from statistics import fmean
 
+import numpy as np
 import polars as pl
 
 from clipbias.auditing.figures import lean
@@ -110,15 +111,16 @@ def _charts(reader: Reader, rates: list[Row], gaps: list[Row]) -> list[Row]:
     gap_of, by_query = grouped(gaps, *keys), grouped(rates, "query")
     shown = list(dict.fromkeys([*(row["query"] for row in gaps), *by_query]))[:_CHARTED_QUERIES]
     curves = reader.rows(
-        """SELECT query, attribute, value, list([fpr, tpr] ORDER BY point) AS points
-        FROM roc_curves WHERE method = $method AND list_contains($shown, query) GROUP BY ALL""",
+        """SELECT query, attribute, value, fpr, tpr
+        FROM lake_roc_curves JOIN shown_queries USING (run_id, method, query)
+        WHERE method = $method AND list_contains($shown, query)""",
         shown=[query.lower() for query in shown],
         method=reader.method,
     )
-    curve_of = grouped(curves, *keys)
+    points_of = {tuple(row[name] for name in keys): np.transpose([row["fpr"], row["tpr"]]) for row in curves}
     for row in rates:
         key = tuple(row[name] for name in keys)
-        row |= {"gap": gap_of.get(key, [None])[0], "points": curve_of.get(key, [{"points": []}])[0]["points"]}
+        row |= {"gap": gap_of.get(key, [None])[0], "points": points_of.get(key, [])}
     charts = []
     for query in shown:
         attributes = grouped(by_query[query], "attribute")

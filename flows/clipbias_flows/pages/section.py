@@ -9,8 +9,7 @@ import polars as pl
 
 from clipbias.auditing.table import PLAIN
 from clipbias_flows.pages.spelling import Spelling
-from clipbias_sql.catalog import view_names
-from clipbias_sql.connection import connect_for
+from clipbias_sql.connection import Views
 from clipbias_storage.lake import Lake
 
 Row = dict[str, Any]
@@ -58,17 +57,20 @@ class Reader:
 
     def __init__(self, lake: Lake, run_id: str) -> None:
         self.lake = lake
-        self._connection = connect_for(" ".join([*view_names(), "lake_spellings"]), lake.uri, run_id)
+        self._views = Views(lake, run_id)
         self.spelling = Spelling(())
         self.run = self.record(run_id)
         self.method: str = self.run["parameters"].get("method", PLAIN)
-        written = "SELECT attribute, value, written FROM lake_spellings WHERE run_id IN (?, ?) ORDER BY run_id = ?"
-        self._connection.execute(written, [run_id, self.run["items_run_id"], run_id])
-        self.spelling = Spelling(self._connection.fetchall())
+        written = self._views.sql(
+            "SELECT attribute, value, written FROM lake_spellings WHERE run_id IN ($a, $b) ORDER BY run_id = $b",
+            a=self.run["items_run_id"],
+            b=run_id,
+        )
+        self.spelling = Spelling(written.rows())
 
     def rows(self, query: str, /, **parameters: Any) -> list[Row]:
         """With labels and professions as the user wrote them, which is not how SQL finds them."""
-        return self.spelling.restore(self._connection.sql(query, params=parameters).pl().to_dicts())
+        return self.spelling.restore(self._views.sql(query, **parameters).to_dicts())
 
     def record(self, run_id: str) -> Row:
         (record,) = self.rows("FROM runs WHERE run_id = $run_id", run_id=run_id)
