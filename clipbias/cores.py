@@ -7,7 +7,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
+from operator import call
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -21,8 +23,14 @@ _WORKERS = min(CORES, 8)
 
 def on_all_cores(work: Callable[[Page], Result], pages: Iterable[Page]) -> Iterator[Result]:
     """Results in order. Only a few pages are read ahead, so memory stays bounded."""
-    with _blas().limit(limits=max(CORES // _WORKERS, 1)), ThreadPoolExecutor(_WORKERS) as threads:
+    with _threads() as threads:
         yield from results_in_order((threads.submit(work, page) for page in pages), _WORKERS)
+
+
+def side_by_side(*works: Callable[[], Any]) -> list[Any]:
+    """The results of a few calls that do not depend on each other. Put the longest first."""
+    with _threads() as threads:
+        return list(threads.map(call, works))
 
 
 def results_in_order(futures: Iterable[Any], ahead: int) -> Iterator[Any]:
@@ -34,6 +42,12 @@ def results_in_order(futures: Iterable[Any], ahead: int) -> Iterator[Any]:
             yield pending.popleft().result()
     while pending:
         yield pending.popleft().result()
+
+
+@contextmanager
+def _threads() -> Iterator[ThreadPoolExecutor]:
+    with _blas().limit(limits=max(CORES // _WORKERS, 1)), ThreadPoolExecutor(_WORKERS) as threads:
+        yield threads
 
 
 @cache

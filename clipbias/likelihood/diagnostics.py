@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from clipbias.cores import side_by_side
 from clipbias.likelihood.moments import Moments
 from clipbias.likelihood.whitening import Whitening
 from clipbias.vectors import Floats
@@ -30,21 +31,24 @@ class Diagnostics:
 
 
 def diagnose(whitening: Whitening, moments: Moments, rest: Whitening, held_out: Floats, lengths: Floats) -> Diagnostics:
-    """`rest` was fitted without the `held_out` vectors, and `lengths` are those of whitened held-out rows.
+    """`moments` and `whitening` are of all the rows, and `rest` was fitted without the `held_out` vectors.
 
-    Held-out rows never look white: their covariance has its own sampling noise, and so has the fit. So each
-    such figure stands beside what Gaussian data of the same size scores.
+    `lengths` are those of whitened held-out rows. Such rows never look white: their covariance has its own sampling
+    noise, and so has the fit. So each such figure stands beside what Gaussian data of the same size scores.
     """
-    fresh = rest.whiten(held_out)
-    covariances = {
-        "raw": moments.covariance,
-        "whitened": whitening.matrix.T @ moments.covariance @ whitening.matrix,
-        "held_out": Moments.of(fresh).covariance,
-    }
-    anderson, dagostino = normality_pass_rates(fresh)
+
+    def measured() -> tuple[Floats, tuple[float | None, float | None]]:
+        fresh = rest.whiten(held_out)
+        return Moments.of(fresh).covariance, normality_pass_rates(fresh)
+
+    whitened = whitening.matrix.T @ moments.covariance @ whitening.matrix
+    (fresh, (anderson, dagostino)), gaussian = side_by_side(
+        measured, lambda: _gaussian_covariance(whitening, whitened.diagonal(), rest)
+    )
+    covariances = {"raw": moments.covariance, "whitened": whitened, "held_out": fresh}
     summary = {f"diagonal_{name}": diagonal_score(covariance) for name, covariance in covariances.items()} | {
-        "diagonal_gaussian": diagonal_score(_gaussian_covariance(rest, fresh)),
-        "held_out_rows": len(fresh),
+        "diagonal_gaussian": diagonal_score(gaussian),
+        "held_out_rows": len(held_out),
         "anderson_pass_rate": anderson,
         "dagostino_pass_rate": dagostino,
         "length_mean": float(lengths.mean()),
@@ -81,7 +85,10 @@ def anderson_darling(samples: Floats) -> Floats:
     size = samples.shape[1]
     z = np.sort((samples - samples.mean(1, keepdims=True)) / samples.std(1, ddof=1, keepdims=True))
     weights = (2 * np.arange(size) + 1) / size
-    return -size - (special.log_ndtr(z) + special.log_ndtr(-z[:, ::-1])) @ weights
+    # The smaller tail is exact, and gives the larger one in half the time.
+    tail = special.ndtr(-np.abs(z)).clip(1e-300)
+    small, large = np.log(tail), np.log1p(-tail)
+    return -size - np.where(z < 0, small, large) @ weights - np.where(z < 0, large, small) @ weights[::-1]
 
 
 def dagostino_pearson(samples: Floats) -> Floats:
@@ -100,21 +107,30 @@ def dagostino_pearson(samples: Floats) -> Floats:
     return skew_score**2 + kurtosis_score**2
 
 
-def _gaussian_covariance(fit: Whitening, fresh: Floats) -> Floats:
-    """Repeat the fit and the held-out check on Gaussian data with the spread that fresh rows have along its axes."""
-    rng, dim = np.random.default_rng(0), fit.dim
-    deviations = np.sqrt((fresh**2).mean(0)) / np.linalg.norm(fit.matrix, axis=0)
-    if fit.count > dim:
-        # Bartlett's decomposition draws the scatter of any number of rows at once.
-        root = np.tril(rng.normal(size=(dim, dim)), -1) + np.diag(
-            np.sqrt(rng.chisquare(fit.count - 1 - np.arange(dim)))
-        )
-        moments = Moments(dim)
-        moments.count, moments.scatter = fit.count, (deviations[:, None] * root) @ (root.T * deviations)
-    else:
-        moments = Moments.of(rng.normal(size=(fit.count, dim)) * deviations)
-    twin = Whitening.from_moments(moments, fit.shrinkage)
-    return Moments.of(twin.whiten(rng.normal(size=fresh.shape) * deviations)).covariance
+def _gaussian_covariance(whitening: Whitening, variances: Floats, rest: Whitening) -> Floats:
+    """Repeat the trial fit and its check on Gaussian rows that have, all together, the very scatter of the real ones.
+
+    Given that scatter, Gaussian rows are distributed alike whatever their true covariance, so it need not be guessed.
+    `variances` are those of the real rows under `whitening`.
+    """
+    rng, rank = np.random.default_rng(0), min(whitening.dim, whitening.count - 1)
+    axes = whitening.matrix / np.square(whitening.matrix).sum(0)
+    root = (axes * np.sqrt(whitening.count * variances.clip(0)))[:, :rank]
+    # The scatter has three parts: within the fitted rows, within the held-out ones, and between their means.
+    held_out = whitening.count - rest.count
+    parts = [_scatter_root(rng, rank, freedom) for freedom in (rest.count - 1, held_out - 1, 1)]
+    to_real = np.linalg.solve(np.linalg.cholesky(sum(part @ part.T for part in parts), upper=True), root.T).T
+    fitted, moments = to_real @ parts[0], Moments(len(root))
+    moments.count, moments.scatter = rest.count, fitted @ fitted.T
+    fresh = Whitening.from_moments(moments, rest.shrinkage).matrix.T @ (to_real @ parts[1])
+    return fresh @ fresh.T / held_out
+
+
+def _scatter_root(rng: np.random.Generator, dim: int, rows: int) -> Floats:
+    """R, where R R' is the scatter of so many standard normal rows. Bartlett's decomposition draws any number."""
+    if rows < dim:
+        return rng.normal(size=(dim, rows))
+    return np.tril(rng.normal(size=(dim, dim)), -1) + np.diag(np.sqrt(rng.chisquare(rows - np.arange(dim))))
 
 
 def _correlation(covariance: Floats) -> Floats:

@@ -98,12 +98,18 @@ def test_normality_tests_match_scipy_and_tell_normal_from_not():
     assert max(normality_pass_rates(rng.exponential(size=(500, 20)))) == 0
 
 
-@pytest.mark.parametrize("n", [100, 2000])
-def test_gaussian_data_scores_what_the_diagnostics_expect(n):
-    vectors = sample(0, n + 400, dim=64)
-    whitening = fit(vectors[:n])
-    summary = diagnose(whitening, Moments.of(vectors[:n]), whitening, vectors[n:], np.ones(9)).summary
-    assert summary["diagonal_held_out"] == pytest.approx(summary["diagonal_gaussian"], rel=0.1)
+@pytest.mark.parametrize(("n", "held_out"), [(40, 10), (50, 400), (160, 40), (1200, 300)])
+def test_the_gaussian_score_is_what_a_simulation_with_scikit_learn_gives(n, held_out):
+    rng = np.random.default_rng(0)
+    root = np.linalg.qr(rng.normal(size=(256, 256))).Q * np.arange(1, 257)[:, None] ** -0.7
+    ours, simulated = [], []
+    for vectors in rng.normal(size=(3, n + held_out, 256)) @ root + 5:
+        checks = diagnose(fit(vectors), Moments.of(vectors), fit(vectors[:n]), vectors[n:], np.ones(9))
+        ours.append(checks.summary["diagonal_gaussian"])
+        variances, axes = np.linalg.eigh(OAS(store_precision=False).fit(vectors[:n]).covariance_)
+        covariance = np.abs(np.cov((vectors[n:] @ axes / np.sqrt(variances)).T))
+        simulated.append(covariance.trace() / covariance.sum())
+    assert np.mean(ours) == pytest.approx(np.mean(simulated), rel=0.03)
 
 
 def test_published_files_cannot_run_code(tmp_path):
@@ -117,10 +123,3 @@ def test_published_files_cannot_run_code(tmp_path):
         with pytest.raises(ClipbiasError, match="not one plain tensor"):
             read_whitening(tmp_path / name, tmp_path / name)
     assert not (tmp_path / "ran").exists()
-
-
-def test_with_fewer_rows_than_dimensions_the_gaussian_level_errs_on_the_strict_side():
-    vectors = sample(0, 450, dim=64)
-    whitening = fit(vectors[:50])
-    summary = diagnose(whitening, Moments.of(vectors[:50]), whitening, vectors[50:], np.ones(9)).summary
-    assert 1 < summary["diagonal_gaussian"] / summary["diagonal_held_out"] < 1.2

@@ -1,6 +1,7 @@
 """`fit whitening` and `fit import`: store the map that likelihoods are measured under."""
 
 from collections.abc import Mapping
+from copy import copy
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -66,10 +67,10 @@ def fit_whitening(
 
     run = stored.start_run("fit whitening", {"name": name, "modality": modality, "shrinkage": shrinkage})
     with run.recorded():
-        moments, held_vectors = _stream(stored, modality, held, dim)
-        rest = Whitening.from_moments(moments, shrinkage)
+        kept, held_vectors = _stream(stored, modality, held, dim)
+        moments = copy(kept)
         moments.update(held_vectors)
-        whitening = Whitening.from_moments(moments, shrinkage)
+        whitening, rest = on_all_cores(lambda part: Whitening.from_moments(part, shrinkage), (moments, kept))
         squared = _held_out_lengths(
             stored.of(modality), whitening, rows, sampled | rows["unit"].is_duplicated().to_numpy()
         )
@@ -202,9 +203,13 @@ def _held_out_lengths(embedded: EmbeddedItems, whitening: Whitening, rows: pl.Da
     # Whole units, taken roughly in stored order, a page at a time.
     units = rows.filter(wanted).group_by("unit", maintain_order=True).agg("row")
     pages = units.with_columns(page=pl.col("row").list.len().cum_sum() // PAGE_ROWS).explode("row")
-    for page in pages.partition_by("page"):
-        vectors = embedded.vectors(page["row"])
-        squared[page["row"].to_numpy()] = leave_units_out(whitening, vectors, page["unit"].to_numpy())
+
+    def measure(page: pl.DataFrame) -> None:
+        squared[page["row"].to_numpy()] = leave_units_out(
+            whitening, embedded.vectors(page["row"]), page["unit"].to_numpy()
+        )
+
+    list(on_all_cores(measure, pages.partition_by("page")))
     return squared
 
 
