@@ -103,9 +103,11 @@ def _fit(reader: Reader) -> Row:
 
 
 def _heat_map(cells: list[Row]) -> str:
+    """Each pair has two cells, so its sign can choose one: a picture printed in grey loses nothing."""
     side = cells[-1]["feature"] + 1
-    values = np.array([cell["correlation"] for cell in cells]).reshape(side, side, 1).clip(-1, 1)
-    colours = 255 - np.abs(values) * (255 - np.where(values > 0, (179, 38, 30), (0, 114, 178)))
+    matrix = np.array([cell["correlation"] for cell in cells]).reshape(side, side)
+    values = (np.triu(matrix.clip(0, 1)) + np.tril(matrix.clip(-1, 0)))[..., None]
+    colours = 255 - np.sqrt(np.abs(values)) * (255 - np.where(values > 0, (179, 38, 30), (0, 114, 178)))
     return data_url(Image.fromarray(colours.astype(np.uint8)).resize((4 * side,) * 2, Image.Resampling.NEAREST), "png")
 
 
