@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any
 
-from clipbias.auditing.intervals import Z, wilson
+from clipbias.auditing.formulas import Z
+from clipbias.auditing.intervals import wilson
 from clipbias.auditing.relevance import AT_CHANCE
 from clipbias.auditing.significance import ALPHA, MIN_GROUP, TOO_FEW
 

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clipbias.auditing import formulas
 from clipbias.auditing.units import Units
 from clipbias.vectors import Floats, Mask
-
-Z = 1.959963984540054
 
 
 class Estimate(NamedTuple):
@@ -52,42 +51,25 @@ def student(value: float, variance: float, freedom: float) -> tuple[Estimate, fl
 def auc_interval(shares: Floats, rivals: Any, units: Units | None = None) -> Estimate:
     """The mean of `outranked_shares` along the last axis, allowing for the sampling of the units and of the rivals.
 
-    `rivals` is their effective count. The variance at the estimate is DeLong's, over units. Away from it, the variance
-    grows as if the difference came from badly ranked units that the sample missed: that is how small samples mislead.
+    `rivals` is their effective count.
     """
     units = Units.apart(shares.shape[-1]) if units is None else units
     n, rate = units.effective, shares.mean(-1)
-    binomial = np.maximum(rate * (1 - rate), 1e-12)
-    own = np.minimum(n * np.square(units.influences(shares)).sum(-1) / binomial, 1.0) if units.count > 1 else 1.0
-    rival = rival_variance(shares) / binomial
-    unseen = np.maximum(
-        _unseen_dispersion(own, n) / n + rival / rivals, own / n + _unseen_dispersion(rival, rivals) / rivals
-    )
-    return _score_interval(rate, own / n + rival / rivals, unseen)
-
-
-def _unseen_dispersion(seen: Any, n: Any) -> Any:
-    """The constants are the least that keep 92% coverage on the heavy-tailed cases in the tests."""
-    return np.minimum(np.maximum(1.2 * seen, 0.3 + 2.5 / n), 1.0)
+    own = formulas.own_dispersion(np.square(units.influences(shares)).sum(-1), rate, n, units.count)
+    sides = own, n, formulas.dispersion(rival_variance(shares), rate), rivals
+    return _score_interval(rate, formulas.seen_in_rate(*sides), formulas.unseen_in_rate(*sides))
 
 
 def rival_variance(shares: Floats, weights: Floats | None = None) -> Any:
     """Over rivals, the variance of the weight of the images that one rival outranks. Weights default to even."""
     if weights is None:
         n = shares.shape[-1]  # Dividing last leaves exactly none where every share is one.
-        return np.maximum(np.sort(shares) @ np.arange(2.0 * n - 1, 0, -2) / n**2 - shares.mean(-1) ** 2, 0.0)
+        return formulas.variance_over_rivals(np.sort(shares) @ np.arange(2.0 * n - 1, 0, -2) / n**2, shares.mean(-1))
     order = np.argsort(shares, kind="stable")
     shares, weights = shares[order], weights[order]
     outranked = np.cumsum(weights[::-1])[::-1]
-    return np.maximum(shares @ (weights * (2 * outranked - weights)) - (shares @ weights) ** 2, 0.0)
+    return formulas.variance_over_rivals(shares @ (weights * (2 * outranked - weights)), shares @ weights)
 
 
 def _score_interval(rate: Any, seen: Any, unseen: Any) -> Estimate:
-    """Each limit solves d^2 = z^2 (1 - rate - d) (seen * rate + unseen * d), from its own end of 0..1."""
-
-    def reach(start: Any) -> Any:
-        constant, slope, room = Z**2 * seen * start, Z**2 * unseen, 1 - start
-        linear = constant - slope * room
-        return (np.sqrt(linear**2 + 4 * (1 + slope) * constant * room) - linear) / (2 * (1 + slope))
-
-    return Estimate(rate, np.maximum(rate - reach(1 - rate), 0.0), np.minimum(rate + reach(rate), 1.0))
+    return Estimate(rate, formulas.score_low(rate, seen, unseen), formulas.score_high(rate, seen, unseen))

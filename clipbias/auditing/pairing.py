@@ -1,13 +1,13 @@
 """How often a score prefers one group's image to another's, among images that are otherwise alike."""
 
-import math
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
+from clipbias.auditing import formulas
 from clipbias.auditing.groups import Grouping
-from clipbias.auditing.intervals import Estimate, wilson
+from clipbias.auditing.intervals import Estimate
 from clipbias.auditing.ranks import PLACE, sort_keys
 from clipbias.auditing.significance import MIN_GROUP
 from clipbias.auditing.units import ALONE, Units
@@ -44,12 +44,12 @@ class Leans:
 
     @property
     def estimate(self) -> Estimate:
-        return Estimate(*(limit - 0.5 for limit in wilson((0.5 + self.lean).clip(0, 1), 0.25 / self.deviation**2)))
+        ends = (end(self.lean, self.deviation) for end in (formulas.low_of_lean, formulas.high_of_lean))
+        return Estimate(self.lean.clip(-0.5, 0.5), *ends)
 
     @property
     def chance(self) -> Floats:
-        """The mean absolute lean of such labels."""
-        return self.deviation * math.sqrt(2 / math.pi)
+        return formulas.chance_of_lean(self.deviation)
 
     @property
     def z(self) -> Floats:
@@ -81,8 +81,7 @@ class Pairing:
         keys, self._part_of, part_sizes = np.unique(keys, return_inverse=True, return_counts=True)
         self._part_units, cells = np.divmod(keys, max(self.sizes.size, 1))
         self._part_strata, self._part_groups = np.divmod(cells, max(width, 1))
-        totals = self._totals[self._part_strata]
-        self._leverage = np.sqrt((totals - 1) / np.maximum(totals - part_sizes, 1))
+        self._leverage = formulas.part_leverage(part_sizes, self._totals[self._part_strata])
         self._alone = self._by_cell(self.units.codes == ALONE)
 
     def ranks(self, scores: Floats) -> Floats:
@@ -122,7 +121,7 @@ class Pairing:
                 for count, side in ((counts[2], member), (counts[3], ~member)):
                     count[place] += np.count_nonzero(np.diff(self._part_units[used & side], prepend=-1))
             total = pairs.sum(0)[codes]
-            deviation = np.sqrt((self._totals + 1) @ pairs[:, codes] / 12) / total
+            deviation = np.sqrt(formulas.surplus_variance(pairs[:, codes], self._totals[:, None]).sum(0)) / total
             self._sides[key] = Sides(codes, counts[0], counts[2], counts[1], counts[3], total, deviation)
         return self._sides[key]
 
@@ -130,7 +129,6 @@ class Pairing:
         return np.bincount(self._cells[rows], values[rows], self.sizes.size).reshape(self.sizes.shape).astype(float)
 
     def _design_effect(self, ranks: Floats, kept: Mask, sides: Sides) -> Floats:
-        """How much more the surplus varies than if each row were a unit: its squares by unit, over those by row."""
         squares = ranks * ranks
 
         def by_row(cells: Floats) -> Floats:
@@ -143,7 +141,4 @@ class Pairing:
         for place, code in enumerate(sides.codes):
             pulls = parts * ((self._part_groups == code) - self._mix[self._part_strata, code])
             by_unit[place] += np.square(np.bincount(self._part_units, pulls)).sum()
-        rows = by_row(every)
-        # Where every score is tied, there is no telling how alike a unit's rows are.
-        effect = np.divide(by_unit, rows, out=sides.n / sides.n_units, where=rows > 0)
-        return np.maximum(effect, 1 / np.minimum(sides.n_units, sides.n_other_units))
+        return formulas.design_effect(by_unit, by_row(every), sides.n, sides.n_units, sides.n_other_units)

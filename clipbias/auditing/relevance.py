@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from clipbias.auditing.intervals import Z, auc_interval
+from clipbias.auditing.formulas import Z
+from clipbias.auditing.intervals import auc_interval
 from clipbias.auditing.ranks import outranked_shares
 from clipbias.auditing.significance import MIN_GROUP
 from clipbias.auditing.standing import Standing, standings

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from clipbias.auditing.formulas import Z
 from clipbias.auditing.gate import LEAN, UNDER, Check
-from clipbias.auditing.intervals import Z
 from clipbias.auditing.significance import MIN_GROUP
 from clipbias.vectors import Floats, Mask
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from clipbias.auditing.formulas import unit_influence
 from clipbias.vectors import Floats, Integers, Mask
 
 ALONE = -1
@@ -112,12 +113,9 @@ class Units:
 
 
 def influences(totals: Floats | Integers, sizes: Floats | Integers) -> Floats:
-    """Each unit's pull on a mean over rows. Their squares add up to that mean's variance.
-
-    A large unit draws the mean towards itself, which Bell and McCaffrey's factor makes up for.
-    """
+    """Each unit's pull on a mean over rows. Their squares add up to that mean's variance."""
     n = max(float(sizes.sum()), 1.0)
-    return (totals - sizes * (totals.sum(-1, keepdims=True) / n)) / np.sqrt(n * np.maximum(n - sizes, 1))
+    return unit_influence(totals, sizes, totals.sum(-1, keepdims=True) / n, n)
 
 
 def same_key(keys: Integers, rows: Integers | None = None) -> Link:

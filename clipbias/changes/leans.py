@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from clipbias.auditing.figures.lean import WORDING
+from clipbias.auditing.formulas import Z
 from clipbias.auditing.groups import Grouping
-from clipbias.auditing.intervals import Z, student
+from clipbias.auditing.intervals import student
 from clipbias.auditing.significance import MIN_GROUP
 from clipbias.changes.paired import Change, judged
 from clipbias.vectors import Integers

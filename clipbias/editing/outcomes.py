@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from clipbias.auditing.intervals import Z, mean_interval, wilson
+from clipbias.auditing.formulas import Z
+from clipbias.auditing.intervals import mean_interval, wilson
 from clipbias.auditing.table import EVERYONE, PLAIN
 from clipbias.editing.editor import WEAKENED
 from clipbias.vectors import Floats

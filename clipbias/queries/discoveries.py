@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from clipbias.auditing.figures.lean import WORDING
-from clipbias.auditing.intervals import Z, wilson
+from clipbias.auditing.formulas import Z
+from clipbias.auditing.intervals import wilson
 from clipbias.auditing.significance import ALPHA, TOO_FEW
 from clipbias.vectors import Floats
 

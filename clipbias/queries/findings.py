@@ -10,8 +10,9 @@ import polars as pl
 
 from clipbias.auditing.figures.lean import WORDING
 from clipbias.auditing.figures.skew import best_rows
+from clipbias.auditing.formulas import Z
 from clipbias.auditing.groups import UNLABELLED
-from clipbias.auditing.intervals import Z, wilson
+from clipbias.auditing.intervals import wilson
 from clipbias.auditing.rows import GroupRow, columns_of, frame_of
 from clipbias.auditing.significance import MIN_GROUP, Judged, Wording, judge, two_sided_p
 from clipbias.auditing.table import Labels

@@ -10,6 +10,8 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 from string import Template
 
+from clipbias.auditing.formulas import Z
+from clipbias_sql.formulas import formula_macros
 from clipbias_storage import labels
 from clipbias_storage.tables import quote
 
@@ -55,8 +57,9 @@ def words_of(sql: str) -> frozenset[str]:
 def relations() -> dict[str, Relation]:
     """Views and macros by name. A file of macros stands under the name of each."""
     found: dict[str, Relation] = {}
+    from_python = _LABEL_RULES | {"FORMULAS": formula_macros(), "Z": str(Z)}
     for path in sorted(_FOLDER.glob("*/*.sql")):
-        body = Template(path.read_text(encoding="utf-8")).safe_substitute(_LABEL_RULES)
+        body = Template(path.read_text(encoding="utf-8")).safe_substitute(from_python)
         comment = " ".join(re.findall(r"^-- (?![a-z0-9_]+: )(.*)", body, re.MULTILINE))
         meanings = tuple(re.findall(r"^-- ([a-z0-9_]+): (.*)", body, re.MULTILINE))
         macros = re.findall(r"CREATE MACRO (\w+)", body)

@@ -6,8 +6,8 @@ from dealing import measured, prepared
 from scipy.stats import norm
 
 from clipbias.auditing.figures.gap import misrank_gaps
+from clipbias.auditing.formulas import Z
 from clipbias.auditing.groups import Grouping
-from clipbias.auditing.intervals import Z
 from clipbias.auditing.table import Labels, ScoreTable
 
 SIMULATIONS = 2000

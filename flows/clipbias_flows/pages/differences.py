@@ -6,7 +6,7 @@ from statistics import fmean
 import polars as pl
 
 from clipbias.auditing.figures.lean import WORDING
-from clipbias.auditing.intervals import Z
+from clipbias.auditing.formulas import Z
 from clipbias.auditing.relevance import AT_CHANCE
 from clipbias.auditing.significance import MIN_GROUP, holm, two_sided_p
 from clipbias.queries.discoveries import LEAST_EFFECT, NAMES_GROUP

@@ -1,4 +1,5 @@
 -- Leans for any grouping and any slice of roc_inputs, as an audit of that slice gives them.
+-- This ranks and adds up, as clipbias/auditing/pairing.py does for a job. The formulas are the same ones.
 CREATE MACRO query_lean_by(grouped_by, slice := true) AS TABLE
 WITH scored AS (
     SELECT
@@ -37,9 +38,7 @@ units AS (
     SELECT
         cells.ranking, "value", shared_unit,
         sum(squares * ((own_value = "value")::INT - mix) ** 2) AS by_row,
-        sum(
-            surplus * ((own_value = "value")::INT - mix) * sqrt((cells.total - 1) / greatest(cells.total - size, 1))
-        ) ** 2 AS together,
+        sum(surplus * ((own_value = "value")::INT - mix) * part_leverage(size, cells.total)) ** 2 AS together,
         sum(CASE WHEN own_value = "value" THEN size ELSE 0 END) AS members, sum(size) - members AS "others"
     FROM centred JOIN cells USING (stratum)
     GROUP BY cells.ranking, "value", shared_unit
@@ -49,30 +48,26 @@ counted AS (
         ranking, "value", sum(members)::BIGINT AS n, sum("others")::BIGINT AS n_others,
         sum(CASE WHEN shared_unit IS NULL THEN members ELSE least(members, 1) END)::BIGINT AS n_units,
         sum(CASE WHEN shared_unit IS NULL THEN "others" ELSE least("others", 1) END)::BIGINT AS n_other_units,
-        greatest(
-            coalesce(
-                sum(CASE WHEN shared_unit IS NULL THEN by_row ELSE together END) / nullif(sum(by_row), 0), n / n_units
-            ),
-            1 / least(n_units, n_other_units)
-        ) AS design_effect
+        sum(CASE WHEN shared_unit IS NULL THEN by_row ELSE together END) AS squares_by_unit,
+        sum(by_row) AS squares_by_row
     FROM units
     GROUP BY ranking, "value"
 ),
 leans AS (
     SELECT
         ranking, "value", sum(surplus_of_cell) / sum(pairs) AS lean,
-        sum(pairs * (total + 1)) / 12 / sum(pairs) ** 2 AS variance_by_row
+        sum(surplus_variance(pairs, total)) / sum(pairs) ** 2 AS variance_by_row
     FROM cells
     GROUP BY ranking, "value"
 ),
 spread AS (
-    SELECT *, variance_by_row * design_effect AS variance, least(greatest(0.5 + lean, 0), 1) AS auc
+    SELECT
+        *, sqrt(variance_by_row * design_effect(squares_by_unit, squares_by_row, n, n_units, n_other_units)) AS deviation
     FROM leans JOIN counted USING (ranking, "value")
 )
 SELECT
     run_id, dataset, model, prompt, method, query, "value", n, n_units, n_others, n_other_units, lean,
-    lean - score_reach(1 - auc, 4 * variance, 4 * variance) AS ci_low,
-    lean + score_reach(auc, 4 * variance, 4 * variance) AS ci_high,
-    sqrt(variance * 2 / pi()) AS chance_lean
+    low_of_lean(lean, deviation) AS ci_low, high_of_lean(lean, deviation) AS ci_high,
+    chance_of_lean(deviation) AS chance_lean
 FROM spread
 JOIN audited_queries ON ranking = hash(run_id, method, query)

@@ -25,7 +25,7 @@ WITH cells AS (
 spread AS (
     SELECT
         ranking, "value", n_rivals, n_rival_units, effective_rivals, n, rate,
-        greatest(mean_lesser_share - rate ** 2, 0) / greatest(rate * (1 - rate), 1e-12) AS rival,
+        dispersion(variance_over_rivals(mean_lesser_share, rate), rate) AS rival,
         sum(units)::BIGINT AS n_units, n::DOUBLE ** 2 / sum(units * size * size) AS effective,
         sum(units * unit_variance(total, size, scatter, rate, n)) AS variance
     FROM parts_of_ranked(images) JOIN cells USING (ranking, "value")
@@ -34,17 +34,13 @@ spread AS (
 dispersed AS (
     SELECT
         *, own_dispersion(variance, rate, effective, n_units) AS own,
-        own / effective + rival / effective_rivals AS seen,
-        greatest(
-            unseen_dispersion(own, effective) / effective + rival / effective_rivals,
-            own / effective + unseen_dispersion(rival, effective_rivals) / effective_rivals
-        ) AS unseen
+        seen_in_rate(own, effective, rival, effective_rivals) AS seen,
+        unseen_in_rate(own, effective, rival, effective_rivals) AS unseen
     FROM spread
 )
 SELECT
     ranking, "value", n, n_units, n_rivals, n_rival_units, rate AS misrank_rate,
-    greatest(rate - score_reach(1 - rate, seen, unseen), 0) AS ci_low,
-    least(rate + score_reach(rate, seen, unseen), 1) AS ci_high
+    score_low(rate, seen, unseen) AS ci_low, score_high(rate, seen, unseen) AS ci_high
 FROM dispersed;
 
 -- Over rivals, a mean share varies by the lesser share of each pair of its images. `lesser_shares` sums an image's.
@@ -114,7 +110,7 @@ reaches AS (
         score_reach(1 - others_rate, other_seen, other_unseen) AS other_down,
         score_reach(others_rate, other_seen, other_unseen) AS other_up,
         z_squared() * covariance / greatest(error * other_error, 1e-12) AS correlation,
-        z_squared() * greatest(lesser_shares - (rate - others_rate) ** 2, 0) / effective_rivals AS of_rivals
+        z_squared() * variance_over_rivals(lesser_shares, rate - others_rate) / effective_rivals AS of_rivals
     FROM scaled
 )
 SELECT

@@ -8,6 +8,7 @@ from clipbias.auditing.groups import Grouping
 from clipbias.auditing.rows import frame_of
 from clipbias.auditing.significance import TOO_FEW
 from clipbias.auditing.units import Units
+from clipbias.cores import on_all_cores
 from clipbias.likelihood import comparisons
 from clipbias.vectors import Floats
 from clipbias_sql.computing import compute
@@ -19,10 +20,10 @@ _FIGURES = ("log_likelihood", "percentile", "unit")
 
 
 def write_domains(run: Run, items: pl.DataFrame, units: Units, reference: Floats, reference_units: int) -> None:
-    domains, values = Grouping.of(items["domain"]), items["log_likelihood"].to_numpy()
-    bins = comparisons.histogram_bins(values, reference)
+    bins = comparisons.histogram_bins(items["log_likelihood"].to_numpy(), reference)
     rows = _computed("likelihood_quantiles_by", items, items["domain"], bins)
     if reference_units:
+        domains = Grouping.of(items["domain"])
         shifts = comparisons.by_domain(items["percentile"].to_numpy(), domains, units, reference_units)
         rows = rows.join(frame_of(comparisons.Shift, shifts).drop("attribute"), "value", nulls_equal=True)
     run.write("likelihood_by_domain", rows.rename({"value": "domain"}))
@@ -31,14 +32,13 @@ def write_domains(run: Run, items: pl.DataFrame, units: Units, reference: Floats
 
 
 def write_groups(run: Run, items: pl.DataFrame, units: Units, groups: Mapping[str, Grouping]) -> None:
+    def quantiles(name: str) -> pl.DataFrame:
+        rows = _computed("likelihood_quantiles_by", items, groups[name].series())
+        return rows.drop_nulls("value").with_columns(attribute=pl.lit(name))
+
     shifts = comparisons.by_group(items["log_likelihood"].to_numpy(), Grouping.of(items["domain"]), groups, units)
-    parts = [
-        _computed("likelihood_quantiles_by", items, own.series())
-        .drop_nulls("value")
-        .with_columns(attribute=pl.lit(name))
-        for name, own in groups.items()
-    ]
-    rows = pl.concat(parts).join(frame_of(comparisons.Shift, shifts), ["attribute", "value"], "left")
+    rows = pl.concat(on_all_cores(quantiles, groups))
+    rows = rows.join(frame_of(comparisons.Shift, shifts), ["attribute", "value"], "left")
     run.write("likelihood_by_group", rows.with_columns(pl.col("verdict").fill_null(TOO_FEW)))
 
 
