@@ -37,7 +37,7 @@ def split_open_clip(visual: Any, pixels: Tensor) -> Split | None:
     from open_clip.modified_resnet import ModifiedResNet
     from open_clip.transformer import VisionTransformer
 
-    from clipbias.encoding.towers import pools_by_attention
+    from clipbias.encoding.open_clip_towers import pools_by_attention
 
     if isinstance(visual, ModifiedResNet):
         maps = visual.layer4(visual.layer3(visual.layer2(visual.layer1(visual.stem(pixels)))))

@@ -2,14 +2,16 @@
 
 On x86 these call oneDNN as torch's own compiler does. Eager torch re-packs the weights on every
 call, and sends float32 products to MKL, which runs at half speed on AMD processors.
+Those operators are private, so each layer is checked against torch's public ones as it is made.
 """
 
 from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_weights
 
 from clipbias.errors import UsageError
 
@@ -19,6 +21,8 @@ _ACTIVATIONS: dict[str, Any] = {
     "gelu none": functional.gelu,
     "gelu tanh": partial(functional.gelu, approximate="tanh"),
 }
+_TOLERANCES = {torch.float32: 1e-3, torch.bfloat16: 6e-2}
+"""As a share of a vector's length. Rounding alone stays under a third of each."""
 _TYPICAL_ROWS = 800
 _SOFTMAX_LANES = 16
 _CACHED_LOGITS = 320_000
@@ -54,6 +58,17 @@ def uses_onednn(device: torch.device) -> bool:
     return device.type == "cpu" and on_x86 and torch.backends.mkldnn.is_available()
 
 
+def check_agreement(ours: Tensor, theirs: Tensor, dtype: torch.dtype) -> None:
+    """Of two arrays with a row for each input."""
+    errors, lengths = ((ours - theirs).flatten(1).norm(dim=1), theirs.flatten(1).norm(dim=1))
+    if not (errors <= _TOLERANCES[dtype] * lengths).all():
+        raise ArithmeticError(f"their results differ by {float((errors / lengths).max()):.1%}")
+
+
+def _probe(*shape: int) -> Tensor:
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0))
+
+
 def attend(query: Tensor, key: Tensor, value: Tensor, *, causal: bool) -> Tensor:
     """Each of (n, heads, length, width) gives (n, length, heads * width).
 
@@ -85,6 +100,8 @@ class PackedLinear:
         self.bias = bias.contiguous() if self.onednn else bias.to(dtype)
         if self.onednn:
             self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, _TYPICAL_ROWS)
+            x = _probe(2, weight.shape[1])
+            check_agreement(self(x), _ACTIVATIONS[activation](functional.linear(x, weight, bias)), dtype)
 
     def __call__(self, x: Tensor) -> Tensor:
         x = x.to(self.dtype)
@@ -97,27 +114,33 @@ class PackedLinear:
 class PackedConvolution:
     """A convolution, its batch norm, an optional shortcut and an optional ReLU, as one kernel."""
 
-    def __init__(self, conv: nn.Conv2d, norm: nn.BatchNorm2d, *, relu: bool = True) -> None:
-        fused = nn.utils.fuse_conv_bn_eval(conv, norm)
-        assert fused.bias is not None
-        self.relu = relu
-        self.onednn = uses_onednn(fused.weight.device)
-        self.geometry: Any = (list(conv.padding), list(conv.stride), list(conv.dilation), conv.groups)
-        self.weight = fused.weight.detach().contiguous(memory_format=torch.channels_last)
-        self.bias = fused.bias.detach()
+    def __init__(self, conv: Any, norm: Any, *, stride: int = 1, relu: bool = True) -> None:
+        statistics = (norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias)
+        weight, bias = fuse_conv_bn_weights(conv.weight, None, *statistics)
+        self.relu, self.onednn = relu, uses_onednn(weight.device)
+        self.geometry: Any = ([weight.shape[2] // 2] * 2, [stride] * 2, [1, 1], 1)
+        self.weight, self.bias = weight.detach().contiguous(memory_format=torch.channels_last), bias.detach()
         self.packed: dict[torch.Size, Tensor] = {}
+        if self.onednn:
+            x = _probe(1, 2, 2, weight.shape[1]).permute(0, 3, 1, 2)
+            check_agreement(self(x), y := self._portable(x, None), torch.float32)
+            check_agreement(self(x, y.clone()), self._portable(x, y), torch.float32)
+            self.packed.clear()
+
+    def _portable(self, x: Tensor, shortcut: Tensor | None) -> Tensor:
+        padding, stride, *_ = self.geometry
+        y = functional.conv2d(x, self.weight, self.bias, stride, padding)
+        y = y if shortcut is None else y.add_(shortcut)
+        return y.relu_() if self.relu else y
 
     def __call__(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
         """The shortcut's memory is reused for the result."""
         if not self.onednn:
-            padding, stride, *_ = self.geometry
-            y = functional.conv2d(x, self.weight, self.bias, stride, padding)
-            y = y if shortcut is None else y.add_(shortcut)
-            return y.relu_() if self.relu else y
+            return self._portable(x, shortcut)
         if x.shape not in self.packed:  # oneDNN's layout depends on the input's size.
             self.packed[x.shape] = torch.ops.mkldnn._reorder_convolution_weight(self.weight, *self.geometry, x.shape)
         layer = (self.packed[x.shape], self.bias, *self.geometry)
-        activation = "relu" if self.relu else "none"
         if shortcut is None:
-            return torch.ops.mkldnn._convolution_pointwise(x, *layer, activation, [], "")
+            return torch.ops.mkldnn._convolution_pointwise(x, *layer, "relu" if self.relu else "none", [], "")
+        activation = "relu" if self.relu else None
         return torch.ops.mkldnn._convolution_pointwise_.binary(shortcut, x, *layer, "add", 1.0, activation, [], "")

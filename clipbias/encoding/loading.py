@@ -6,10 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+import huggingface_hub
+
 from clipbias.errors import ClipbiasError, first_line
 
 Loaded = TypeVar("Loaded")
 
+_WEIGHTS = "open_clip_model.safetensors"
 _PAUSES_SECONDS = (1, 4)
 _TRY_LATER = (408, 429)
 
@@ -34,6 +37,12 @@ def load_patiently(name: str, load: Callable[[], Loaded]) -> Loaded:
                 # The cause tells a scheduler that the job is worth another try.
                 raise ClipbiasError(f"{message} Check the network, or name a folder that holds it.") from request
         time.sleep(pauses.pop(0))
+
+
+def open_clip_weights(repository: str) -> str:
+    """The file of a hub repository's weights. The hub is asked only if they are not here yet."""
+    cached = huggingface_hub.try_to_load_from_cache(repository, _WEIGHTS)
+    return cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(repository, _WEIGHTS)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

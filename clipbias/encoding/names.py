@@ -14,6 +14,11 @@ PRECISIONS = ("auto", "float32")
 OPENAI = "openai"
 
 _OPENAI_ARCHITECTURES = {"vit-b/32": "ViT-B-32", "rn50": "RN50", "vit-l/14": "ViT-L-14"}
+_OPENAI_REPOSITORIES = {
+    "ViT-B-32": "timm/vit_base_patch32_clip_224.openai",
+    "RN50": "timm/resnet50_clip.openai",
+    "ViT-L-14": "timm/vit_large_patch14_clip_224.openai",
+}
 _DIMENSIONS = {"ViT-B-32": 512, "ViT-B-16": 512, "RN50": 1024, "ViT-L-14": 768}
 _HUB_NAME = re.compile(r"(?!vit-\w+/\d+$)\w[\w.-]*/\w[\w.-]*", re.IGNORECASE)
 _LEFT_BY_FILE_MANAGERS = re.compile(
@@ -41,6 +46,12 @@ class ModelSpec:
     def dim(self) -> int | None:
         """The length of its vectors, where that is known without loading it."""
         return _DIMENSIONS.get(self.architecture.removesuffix("-quickgelu"))
+
+    @property
+    def openai_repository(self) -> str | None:
+        """Where open_clip keeps the weights, if they are those of OpenAI's three usual models."""
+        is_openais = self.weights == OPENAI
+        return _OPENAI_REPOSITORIES.get(self.architecture.removesuffix("-quickgelu")) if is_openais else None
 
     @property
     def is_external(self) -> bool:

@@ -13,13 +13,11 @@ import torch
 from torch import Tensor
 
 from clipbias.encoding.encoder import Encoder
-from clipbias.encoding.kernels import fastest_dtype, pick_device
+from clipbias.encoding.kernels import check_agreement, fastest_dtype, pick_device
 from clipbias.errors import first_line
 from clipbias.vectors import Floats
 
 _ROWS_COMPARED = 2
-_TOLERANCES = {torch.float32: 1e-3, torch.bfloat16: 6e-2}
-"""As a share of a vector's length. Rounding alone stays under a third of each."""
 _PADDED_TEXTS_AT_ONCE = 16
 _accelerator = threading.RLock()
 
@@ -55,14 +53,16 @@ def in_small_batches(run: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 class TorchEncoder(Encoder):
-    def __init__(self, model: Any, preprocessing: object, device: str | None) -> None:
-        self.model = model.eval().requires_grad_(False)
-        self.fingerprint = _fingerprint(model, preprocessing)
+    def __init__(self, device: str | None) -> None:
         self.device = pick_device(device)
-        with alone_on(self.device):
-            model.to(self.device)
         self._towers: dict[tuple[str, str], Tower] = {}
         self._choosing = threading.Lock()
+
+    def adopt(self, model: Any, preprocessing: object) -> None:
+        """Take a model that its library has loaded."""
+        self.fingerprint = fingerprint(model.eval().requires_grad_(False), preprocessing)
+        with alone_on(self.device):
+            self.model = model.to(self.device)
 
     @abstractmethod
     def stock_tower(self, modality: str) -> Tower:
@@ -71,6 +71,10 @@ class TorchEncoder(Encoder):
     @abstractmethod
     def tuned_tower(self, modality: str, dtype: torch.dtype) -> Tower | None:
         """None for an architecture that has no conversion."""
+
+    def check(self, tuned: Tower, modality: str, sample: list[Tensor]) -> None:
+        """Raises if the conversion missed something that this model does."""
+        check_agreement(tuned.run(*sample), self.stock_tower(modality).run(*sample), tuned.dtype)
 
     def encode_tokens(self, tokens: Tensor, precision: str = "auto") -> Floats:
         return self.run("text", precision, tokens)
@@ -90,25 +94,19 @@ class TorchEncoder(Encoder):
 
     def _choose(self, modality: str, precision: str, sample: list[Tensor]) -> Tower:
         """The tuned kernels call private operators of torch, which a new release may drop or change."""
-        stock = self.stock_tower(modality)
         try:
             tuned = self.tuned_tower(modality, torch.float32 if precision == "float32" else fastest_dtype(self.device))
-            if tuned is None:
-                return stock
-            ours, theirs = tuned.run(*sample), stock.run(*sample)
-            error = float(((ours - theirs).norm(dim=1) / theirs.norm(dim=1)).max())
-            if error <= _TOLERANCES[tuned.dtype]:
+            if tuned is not None:
+                self.check(tuned, modality, sample)
                 return tuned
-            reason = f"their vectors differ by {error:.1%}"
         except Exception as failure:  # A changed operator may raise anything.
-            reason = first_line(failure)
-        logging.getLogger(__name__).warning(
-            "Using the model's own, slower code in place of the tuned kernels: %s", reason
-        )
-        return stock
+            logging.getLogger(__name__).warning(
+                "Using the model's own, slower code in place of the tuned kernels: %s", first_line(failure)
+            )
+        return self.stock_tower(modality)
 
 
-def _fingerprint(model: Any, preprocessing: object) -> str:
+def fingerprint(model: Any, preprocessing: object) -> str:
     """From a sample of every tensor."""
     digest = hashlib.sha256(repr(preprocessing).encode())
     # Sorted by value, so that a release of the library may rename or reorder its tensors.

@@ -12,26 +12,25 @@ from typing import Any
 import numpy as np
 import open_clip
 import torch
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import RemoteEntryNotFoundError
-from numpy.typing import NDArray
-from open_clip.tokenizer import SimpleTokenizer
 from open_clip.transform import PreprocessCfg, image_transform_v2
 from PIL import Image
 from torch import Tensor
-from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from clipbias.encoding import gradcam, towers
+from clipbias.encoding import gradcam
+from clipbias.encoding.crops import Pixels, centre_square, resized
 from clipbias.encoding.encoder import WHOLE_IMAGE, Heat, centred_box
 from clipbias.encoding.images import trim_thin
-from clipbias.encoding.loading import load_patiently
+from clipbias.encoding.loading import load_patiently, open_clip_weights
 from clipbias.encoding.names import OPENAI, ModelSpec, model_files
 from clipbias.encoding.networks import TorchEncoder, Tower, alone_on, in_small_batches
+from clipbias.encoding.open_clip_parts import token_counts
+from clipbias.encoding.open_clip_towers import image_tower, text_tower
+from clipbias.encoding.towers import standardise
 from clipbias.errors import ClipbiasError, UsageError, require
 from clipbias.vectors import Floats, Integers, Mask
 
-_WEIGHTS = "open_clip_model.safetensors"
 _COPIES_OF_THE_WEIGHTS = {"open_clip_model", "open_clip_pytorch_model", "model", "pytorch_model"}
 """The hub's repositories hold one model under several of these names."""
 _PREPROCESSING = ("mean", "std", "interpolation", "resize_mode")
@@ -41,7 +40,9 @@ class OpenClipEncoder(TorchEncoder):
     def __init__(self, spec: ModelSpec, device: str | None = None) -> None:
         model, self.tokenizer = load_patiently(spec.name, lambda: _load(spec))
         self._preprocess = config = PreprocessCfg(**model.visual.preprocess_cfg)
-        super().__init__(model, [tuple(config.mean), tuple(config.std), config.resize_mode], device)
+        self._statistics = tuple(config.mean), tuple(config.std)
+        super().__init__(device)
+        self.adopt(model, [*self._statistics, config.resize_mode])
         *self._geometry, _to_tensor, _normalise = image_transform_v2(config, False).transforms
         self.context_length = self.tokenizer.context_length
         self._tokenizing = threading.Lock()
@@ -49,45 +50,41 @@ class OpenClipEncoder(TorchEncoder):
     def stock_tower(self, modality: str) -> Tower:
         model = self.model
         if modality == "image":
-            return Tower(lambda pixels: model.encode_image(towers.standardise(pixels, model.visual), normalize=False))
+            return Tower(lambda pixels: model.encode_image(standardise(pixels, self._statistics), normalize=False))
         return Tower(in_small_batches(lambda tokens: model.encode_text(tokens, normalize=False)))
 
     def tuned_tower(self, modality: str, dtype: torch.dtype) -> Tower | None:
-        return (towers.image_tower if modality == "image" else towers.text_tower)(self.model, dtype)
+        return (
+            image_tower(self.model, self._statistics, dtype) if modality == "image" else text_tower(self.model, dtype)
+        )
 
-    def crop(self, image: Image.Image, precision: str = "auto") -> NDArray[np.uint8]:
-        """Pixels (height, width, 3)."""
+    def crop(self, image: Image.Image, precision: str = "auto") -> Pixels:
         config = self._preprocess
         _, height, width = config.input_size
+        if config.interpolation == "bicubic":
+            if config.resize_mode == "squash":
+                return resized(image, height, width, precision)
+            if config.resize_mode == "shortest" and height == width:
+                return centre_square(image, height, precision)
         if config.resize_mode == "shortest":
             image = trim_thin(image)
-        if precision == "auto" and config.interpolation == "bicubic":
-            if config.resize_mode == "squash":
-                return _resize(image, height, width)
-            if config.resize_mode == "shortest" and height == width:
-                return _centre_square(image, height)
         for step in self._geometry:
             image = step(image)
         return np.asarray(image)
 
-    def encode_crops(self, crops: Sequence[NDArray[np.uint8]], precision: str = "auto") -> Floats:
+    def encode_crops(self, crops: Sequence[Pixels], precision: str = "auto") -> Floats:
         return self.run("image", precision, torch.from_numpy(np.stack(crops)))
 
     def tokenize(self, texts: Sequence[str]) -> tuple[Tensor, Integers, Mask]:
         with self._tokenizing:  # transformers' tokenizers change their own settings for each call.
             tokens = self.tokenizer(list(texts))
-            if isinstance(self.tokenizer, SimpleTokenizer):
-                lengths = tokens.argmax(-1).numpy() + 1
-                for row in np.flatnonzero(lengths == self.context_length).tolist():
-                    lengths[row] = len(self.tokenizer.encode(texts[row], add_special_tokens=True))
-            else:
-                lengths = np.array([len(self.tokenizer.encode(text, add_special_tokens=True)) for text in texts])
-        return tokens, lengths.astype(np.int32), lengths > self.context_length
+            counts = token_counts(self.tokenizer, texts, tokens)
+        return tokens, counts, counts > self.context_length
 
     def heat(self, image: Image.Image, direction: Floats) -> Heat | None:
         visual, (_, height, width) = self.model.visual, self._preprocess.input_size
         with alone_on(self.device):
-            pixels = towers.standardise(torch.tensor(self.crop(image)[None], device=self.device), visual)
+            pixels = standardise(torch.tensor(self.crop(image)[None], device=self.device), self._statistics)
             if (parts := gradcam.split_open_clip(visual, pixels)) is None:
                 return None
             cells = gradcam.grad_cam(parts, direction)
@@ -111,21 +108,6 @@ def checkpoint_preprocessing(architecture: str, tag: str | None) -> dict[str, An
     return dict(zip(_PREPROCESSING, kinds.most_common(1)[0][0], strict=True))
 
 
-def _resize(image: Image.Image, height: int, width: int) -> NDArray[np.uint8]:
-    """On torch's kernel: four times Pillow's speed, within two grey levels."""
-    pixels = np.asarray(image)
-    if (height, width) == pixels.shape[:2]:
-        return pixels
-    batch = torch.from_dlpack(pixels)[None].permute(0, 3, 1, 2)
-    return functional.interpolate(batch, (height, width), mode="bicubic", antialias=True)[0].permute(1, 2, 0).numpy()
-
-
-def _centre_square(image: Image.Image, size: int) -> NDArray[np.uint8]:
-    width, height = (int(size * side / min(image.size)) for side in image.size)
-    top, left = round((height - size) / 2), round((width - size) / 2)
-    return _resize(image, height, width)[top : top + size, left : left + size]
-
-
 class _SkipInitialisation(TorchFunctionMode):
     """Drawing random weights takes longer than reading the checkpoint that replaces them all."""
 
@@ -144,7 +126,9 @@ def _load(spec: ModelSpec) -> tuple[Any, Any]:
     if "hf_tokenizer_name" in _configuration(spec.architecture).get("text_cfg", {}):
         require("transformers", "models")
     if kind == "hf-hub" or tagged.get("hf_hub", "").endswith("/"):
-        _download_weights(place or tagged["hf_hub"].removesuffix("/"))
+        # open_clip swallows the reason when this fails. Where the hub has no such file, it knows other names to try.
+        with suppress(RemoteEntryNotFoundError):
+            open_clip_weights(place or tagged["hf_hub"].removesuffix("/"))
     is_file = spec.weights is not None and not tagged
     with _SkipInitialisation():
         model = open_clip.create_model(
@@ -164,13 +148,6 @@ def _configuration(architecture: str) -> dict[str, Any]:
     if kind == "local-dir":
         return json.loads((Path(place) / "open_clip_config.json").read_bytes()).get("model_cfg", {})
     return open_clip.get_model_config(architecture) or {}
-
-
-def _download_weights(repository: str) -> None:
-    """open_clip swallows the reason when this fails. Where the hub has no such file, it knows other names to try."""
-    if try_to_load_from_cache(repository, _WEIGHTS) is None:
-        with suppress(RemoteEntryNotFoundError):
-            hf_hub_download(repository, _WEIGHTS)
 
 
 def _check_one_checkpoint(folder: Path) -> None:

@@ -20,12 +20,14 @@ from clipbias.encoding.encoder import Encoder
 from clipbias.encoding.images import UnreadableImageError, decode
 from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
+from clipbias.memory import without_cycle_collection
 from clipbias.vectors import Floats, Integers, Mask
 
 WORKERS = min(CORES, 32)
 _BATCH_IMAGES = 16
 _BATCH_TOKENS = 1024
 _OPENERS = {
+    "openai": "openai_models:OpenAiEncoder",
     "open_clip": "open_clip_models:OpenClipEncoder",
     "transformers": "transformers_models:TransformersEncoder",
     "python": "own:offered",
@@ -50,8 +52,9 @@ def _load(spec: ModelSpec, device: str | None) -> Encoder:
             f"This needs the model itself, and {spec.name} is known only by the vectors that you bring. "
             "Give every image a vector, in a `vector` column or with --vectors."
         )
-    module, _, opener = _OPENERS[spec.library].partition(":")
-    return getattr(import_module(f"clipbias.encoding.{module}"), opener)(spec, device)
+    module, _, opener = _OPENERS["openai" if spec.openai_repository else spec.library].partition(":")
+    with without_cycle_collection():
+        return getattr(import_module(f"clipbias.encoding.{module}"), opener)(spec, device)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from clipbias.encoding.open_clip_parts import open_clip_module
 from clipbias.errors import UsageError
 from clipbias.vectors import Floats, unit
 
@@ -48,9 +49,8 @@ def prompt_in_words(prompt: str | None) -> str:
 def templates_of(prompt: str) -> list[str]:
     if prompt != IMAGENET:
         return [prompt]
-    from open_clip import OPENAI_IMAGENET_TEMPLATES
-
-    return [text for template in OPENAI_IMAGENET_TEMPLATES if (text := template(AS_TYPED)) != "a photo of many {}."]
+    templates = open_clip_module("zero_shot_metadata").OPENAI_IMAGENET_TEMPLATES
+    return [text for template in templates if (text := template(AS_TYPED)) != "a photo of many {}."]
 
 
 def query_vectors(queries: Sequence[str], encode: Callable[[list[str]], Floats], prompt: str = IMAGENET) -> Floats:

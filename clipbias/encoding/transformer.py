@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn import functional
 
 from clipbias.encoding.kernels import PackedLinear, attend
 
@@ -22,9 +23,10 @@ class Layer(NamedTuple):
     weight: Tensor
     """Of the queries, keys and values, one above the other."""
     bias: Tensor
-    output: nn.Linear
+    output: Any
+    """A linear layer, of which only `weight` and `bias` are read. So are the two below."""
     heads: int
-    feed_forward: tuple[nn.Linear, nn.Linear]
+    feed_forward: tuple[Any, Any]
     gelu: str
     """Either "quick", or torch's approximation: "none" or "tanh"."""
 
@@ -36,12 +38,14 @@ class OneQueryAttention:
     The key bias shifts all logits alike, so it drops out.
     """
 
-    def __init__(self, weights: Sequence[Tensor], biases: Sequence[Tensor], output: nn.Linear, heads: int) -> None:
+    def __init__(self, weights: Sequence[Tensor], biases: Sequence[Tensor], output: Any, heads: int) -> None:
         width = len(weights[0])
         scale = (width // heads) ** -0.5
         self.query = PackedLinear(weights[0] * scale, biases[0] * scale, torch.float32)
         self.keys, self.values = (weight.view(heads, -1, width) for weight in weights[1:])
-        self.output = PackedLinear(output.weight, output(biases[2]), torch.float32)
+        self.output = PackedLinear(
+            output.weight, functional.linear(biases[2], output.weight, output.bias), torch.float32
+        )
 
     def __call__(self, token: Tensor, tokens: Tensor, hidden: Tensor | None = None) -> Tensor:
         """token (n, width) attends to tokens (n, length, width), less those that are hidden (n, length)."""
@@ -77,7 +81,7 @@ class _Block:
         return self.feed_forward(x.add_(self.output(attend(query, key, value, causal=self.causal))))
 
 
-class TunedLayers:
+class _Body:
     """Gives the last state of every token: (n, length, width), which is overwritten."""
 
     def __init__(self, layers: Sequence[Layer], dtype: torch.dtype, *, causal: bool) -> None:
@@ -95,7 +99,7 @@ class TunedTransformer:
     def __init__(self, layers: Sequence[Layer], dtype: torch.dtype, *, causal: bool) -> None:
         *body, last = layers
         self.causal = causal
-        self.body = TunedLayers(body, dtype, causal=causal)
+        self.body = _Body(body, dtype, causal=causal)
         self.norm = last.norms[0]
         self.attend = OneQueryAttention(last.weight.chunk(3), last.bias.chunk(3), last.output, last.heads)
         self.feed_forward = _FeedForward(last, torch.float32)
@@ -107,3 +111,16 @@ class TunedTransformer:
         hidden = places > places[positions, None] if self.causal else None
         tokens = self.norm(x)
         return self.feed_forward(x[rows, positions] + self.attend(tokens[rows, positions], tokens, hidden))
+
+
+class PooledTransformer:
+    """Gives what a learned query gathers from the last states, as SigLIP's image head does."""
+
+    def __init__(self, layers: Sequence[Layer], pool: Layer, query: Tensor, dtype: torch.dtype) -> None:
+        self.body, self.norm, self.query = _Body(layers, dtype, causal=False), pool.norms[0], query.flatten()
+        self.attend = OneQueryAttention(pool.weight.chunk(3), pool.bias.chunk(3), pool.output, pool.heads)
+        self.feed_forward = _FeedForward(pool, torch.float32)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """x (n, length, width), which is overwritten, gives (n, width)."""
+        return self.feed_forward(self.attend(self.query.repeat(len(x), 1), self.norm(self.body(x.contiguous()))))

@@ -19,7 +19,7 @@ from clipbias.encoding.images import trim_thin
 from clipbias.encoding.loading import load_patiently
 from clipbias.encoding.names import ModelSpec
 from clipbias.encoding.networks import TorchEncoder, Tower, alone_on, in_small_batches
-from clipbias.encoding.transformer import Layer, TunedLayers, TunedTransformer
+from clipbias.encoding.transformer import Layer, PooledTransformer, TunedTransformer
 from clipbias.errors import ClipbiasError, require
 from clipbias.vectors import Floats, Integers, Mask
 
@@ -34,7 +34,8 @@ class TransformersEncoder(TorchEncoder):
         for package in ("transformers", "sentencepiece", "google.protobuf"):
             require(package, "models")
         model, self.processor, self.tokenizer = load_patiently(spec.name, lambda: _load(spec.architecture))
-        super().__init__(model, json.dumps([getattr(self.processor, key, None) for key in _PREPROCESSING]), device)
+        super().__init__(device)
+        self.adopt(model, json.dumps([getattr(self.processor, key, None) for key in _PREPROCESSING]))
         self.kind = model.config.model_type
         self.context_length = model.config.text_config.max_position_embeddings
         self._crops = bool(getattr(self.processor, "do_center_crop", False))
@@ -117,8 +118,16 @@ def _clip_images(model: Any, layers: list[Layer], dtype: torch.dtype) -> Any:
 
 
 def _siglip_images(model: Any, layers: list[Layer], dtype: torch.dtype) -> Any:
-    vision, body = model.vision_model, TunedLayers(layers, dtype, causal=False)
-    return lambda pixels: vision.head(vision.post_layernorm(body(vision.embeddings(pixels).contiguous())))
+    vision, head = model.vision_model, model.vision_model.head
+    pool = layers[-1]._replace(
+        norms=(vision.post_layernorm, head.layernorm),
+        weight=head.attention.in_proj_weight,
+        bias=head.attention.in_proj_bias,
+        output=head.attention.out_proj,
+        feed_forward=(head.mlp.fc1, head.mlp.fc2),
+    )
+    transformer = PooledTransformer(layers, pool, head.probe, dtype)
+    return lambda pixels: transformer(vision.embeddings(pixels))
 
 
 def _clip_texts(model: Any, layers: list[Layer], dtype: torch.dtype) -> Any:
