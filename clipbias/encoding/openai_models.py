@@ -42,7 +42,7 @@ class OpenAiEncoder(TorchEncoder):
         self._loaded: TorchEncoder | None = None
 
     @property
-    def model(self) -> Any:  # type: ignore[override]
+    def model(self) -> Any:
         return self._library().model
 
     def stock_tower(self, modality: str) -> Tower:
