@@ -73,6 +73,7 @@ def compact(lake: Lake, dropped_runs: set[str], grace: timedelta) -> None:
         )
         if name.startswith(TABLE_PREFIX):
             Embeddings(lake, name.removeprefix(TABLE_PREFIX)).tidy()
+        lake.fence(table)
         _drop_old_versions(table, grace, litter=name not in WRITTEN_OUTSIDE_RUNS)
     for report in (lake.path / "reports").glob("*.html"):
         if report.stem.endswith(tuple(dropped_runs)):

@@ -9,7 +9,7 @@ import pyarrow as pa
 from clipbias.errors import ClipbiasError
 from clipbias.vectors import Floats, Integers
 from clipbias_storage.schemas.items import vectors_schema
-from clipbias_storage.tables import FRAGMENT_ROWS, Tables, as_batches, conform, rows_at, scan_frames
+from clipbias_storage.tables import FRAGMENT_ROWS, Tables, conform, rows_at, scan_frames
 
 TABLE_PREFIX = "vectors_"
 PAGE_ROWS = 4096
@@ -59,26 +59,29 @@ class Embeddings:
     def add(self, rows: pl.DataFrame, vectors: Floats) -> None:
         """A content that has a vector keeps it, unless this one is more precise or of another picture."""
         schema = self._schema(vectors.shape[1])
-        new = conform(_with_vectors(rows, vectors), schema)
+        if not np.isfinite(vectors).all():
+            raise ClipbiasError("A vector that is not finite cannot be stored.")
         self.table = self.lake.ensure_table(self.name, schema)
-        self.table.merge_insert(KEY).when_matched_update_all(_SUPERSEDES).when_not_matched_insert_all().execute(new)
+        merge = self.table.merge_insert(KEY).when_matched_update_all(_SUPERSEDES).when_not_matched_insert_all()
+        merge.execute(_with_vectors(rows, vectors, schema))
 
     def add_many(self, pages: Iterable[tuple[pl.DataFrame, Floats]], dim: int) -> None:
-        """Like `add` for each page, but the table's keys are read only once."""
+        """Like `add` for each page of finite vectors, but the table's keys are read only once."""
         schema, again = self._schema(dim), []
 
-        def new_rows(stored: pl.Series) -> Iterator[pl.DataFrame]:
+        def new_rows(stored: pl.Series) -> Iterator[pa.RecordBatch]:
             for rows, vectors in pages:
                 known = rows[KEY].hash().is_in(stored.implode()).to_numpy()
                 if known.any():
                     again.append((rows.filter(known), vectors[known]))
-                yield _with_vectors(rows, vectors).filter(~known)
+                    rows, vectors = rows.filter(~known), vectors[~known]
+                yield from _with_vectors(rows, vectors, schema).to_batches()
 
-        self.table = self.lake.ensure_table(self.name, schema)
         with self.lake.lock(self.name):
-            self.table.checkout_latest()
+            self.table = self.lake.ensure_table(self.name, schema)
             stored = pl.concat(part[KEY].hash() for part in self.scan([KEY]))
-            self.table.insert(as_batches(new_rows(stored), schema), max_rows_per_file=FRAGMENT_ROWS)
+            batches = pa.RecordBatchReader.from_batches(schema, new_rows(stored))
+            self.table.insert(batches, max_rows_per_file=FRAGMENT_ROWS)
         for page in again:
             self.add(*page)
 
@@ -106,10 +109,11 @@ class Embeddings:
         return vectors_schema(dim)
 
 
-def _with_vectors(rows: pl.DataFrame, vectors: Floats) -> pl.DataFrame:
-    if not np.isfinite(vectors).all():
-        raise ClipbiasError("A vector that is not finite cannot be stored.")
-    return rows.with_columns(pl.Series("vector", vectors, pl.Array(pl.Float32, vectors.shape[1])))
+def _with_vectors(rows: pl.DataFrame, vectors: Floats, schema: pa.Schema) -> pa.Table:
+    """Float32 vectors are not copied."""
+    column = pa.FixedSizeListArray.from_arrays(np.asarray(vectors, np.float32).ravel(), vectors.shape[1])
+    described = conform(rows, schema.remove(schema.get_field_index("vector")))
+    return pa.table([*described.columns, column], schema=schema)
 
 
 def beside(parts: Iterable[pl.DataFrame], further: pl.DataFrame) -> Iterator[pl.DataFrame]:

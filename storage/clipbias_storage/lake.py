@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from clipbias.errors import ClipbiasError, first_line
-from clipbias_storage import s3
+from clipbias_storage import leases, s3
 from clipbias_storage.places import Location, Place, locate, on_s3, write_whole
 from clipbias_storage.tables import Tables, lock_at
 
@@ -51,15 +51,26 @@ class Lake(Tables):
             yield
             return
         own = self.path / "locks" / f"writer-{secrets.token_hex(8)}"
-        with ExitStack() as stack:
+        with self._clearing_up_after_a_stall(), ExitStack() as stack:
             stack.callback(own.unlink, missing_ok=True)
             with self.lock("gate"):
+                if self.path in leases.taken_over:
+                    self._outwait_writers()
                 stack.enter_context(lock_at(own))
             stack.callback(_writing.reset, _writing.set(_writing.get() | {self}))
             self._refuse_if_forgetting()
             if self.forgets() != self._last_forget:
                 raise ClipbiasError("Items were forgotten while this run was starting. Run it again.")
             yield
+
+    @contextmanager
+    def _clearing_up_after_a_stall(self) -> Iterator[None]:
+        """A write that was refused may have sent its files first."""
+        try:
+            yield
+        except leases.StalledError:
+            with leases.clearing_up(), self.alone():
+                raise
 
     @property
     def purge_marker(self) -> Place:

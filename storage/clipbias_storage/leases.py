@@ -1,35 +1,83 @@
 """Locks on S3, which has none: an object that its holder keeps rewriting, each time only if it is unchanged.
 
 A waiter takes over an object that has stood still for EXPIRY_SECONDS by its own clock, so clocks need not agree.
+Its holder may only have stalled, so the next write begins by shutting that out: see `fencing`.
 """
 
 import secrets
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
 from clipbias.errors import ClipbiasError
 from clipbias_storage import s3
-from clipbias_storage.places import Place
 from clipbias_storage.waiting import announced
+
+if TYPE_CHECKING:
+    from clipbias_storage.places import Place
 
 EXPIRY_SECONDS = 60.0
 _REFUSALS = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+_DRAFT = "draft-"
 
 _held: set["Lease"] = set()
+_clearing_up = ContextVar("clearing up", default=False)
+taken_over: set["Place"] = set()
+"""The lakes where this process has taken a lease from another, and has yet to shut that out."""
 _proven_buckets: set[str] = set()
 
 
-def confirm_held() -> None:
-    """Stop a process that stalled for so long that another has taken its place."""
-    for lease in list(_held):
-        if time.time() - lease.renewed > EXPIRY_SECONDS / 2 and not lease.renew():
-            raise TimeoutError(f"This run stalled, and another has taken its lock {lease.path}. Run it again.")
+class StalledError(TimeoutError):
+    """Another process has taken this one's place."""
+
+
+def confirm_held(*, surely: bool = False) -> None:
+    """Stop a process that has lost a lease. Only `surely` holds where the clock stood still as well."""
+    for lease in () if _clearing_up.get() else list(_held):
+        if (surely or time.time() - lease.renewed > EXPIRY_SECONDS / 2) and not lease.renew():
+            raise _stalled(lease.path)
+
+
+@contextmanager
+def clearing_up() -> Iterator[None]:
+    """Lets a process that has lost its leases delete what it wrote too late."""
+    token = _clearing_up.set(True)
+    try:
+        yield
+    finally:
+        _clearing_up.reset(token)
+
+
+def put(path: "Place", data: bytes) -> None:
+    """Under a lease, the store copies the object from a draft, and cannot once `drop_drafts` has deleted that."""
+    lake = next((lease.lake for lease in list(_held) if str(path).startswith(f"{str(lease.lake).rstrip('/')}/")), None)
+    if lake is None:
+        path.write_bytes(data)
+        return
+    draft = lake / "locks" / f"{_DRAFT}{secrets.token_hex(8)}"
+    try:
+        draft.write_bytes(data)
+        confirm_held(surely=True)
+        s3.store().cp_file(str(draft), str(path))
+    finally:
+        s3.store().rm_file(str(draft))
+
+
+def drop_drafts(lake: "Place") -> None:
+    for draft in lake.glob(f"locks/{_DRAFT}*"):
+        draft.unlink(missing_ok=True)
+
+
+def _stalled(lock: "Place") -> StalledError:
+    return StalledError(f"This run stalled, and another has taken its lock {lock}. Run it again.")
 
 
 class Lease:
-    def __init__(self, path: Place) -> None:
-        self.path, self.renewed = path, 0.0
+    def __init__(self, path: "Place") -> None:
+        self.path, self.lake, self.renewed = path, path.parents[1], 0.0
         self._bucket, self._key, _ = s3.store().split_path(str(path))
         self._tag: str | None = None
         self._rewriting, self._released = threading.Lock(), threading.Event()
@@ -48,14 +96,18 @@ class Lease:
             if tag != seen:
                 seen, since = tag, time.monotonic()
             if (not taken or time.monotonic() - since > EXPIRY_SECONDS) and self._claim(tag):
-                break
+                taken_over.update([self.lake] * taken)
+                return
             time.sleep(pause := min(2 * pause, 1.0))
 
     def __exit__(self, *error: object) -> None:
         _held.discard(self)
+        lost = False
         with self._rewriting, suppress(Exception):  # One that cannot be handed back expires.
             self._released.set()
-            self._put(b"", self._tag)
+            lost = self._put(b"", self._tag) is None
+        if lost:
+            raise _stalled(self.path)
 
     def renew(self) -> bool:
         with self._rewriting:

@@ -76,9 +76,8 @@ def write_next(lake: Tables, present: Listing, items: pl.DataFrame) -> None:
         if changes.height:
             schema = pa.schema(map(ITEMS.field, changes.columns))
             with lake.lock("items"):
-                table.checkout_latest()
-                update = table.merge_insert("row_id").when_matched_update_all().write_mode("rewrite_columns")
-                update.execute(conform(changes, schema))
+                update = lake.ensure_table("items", ITEMS).merge_insert("row_id").when_matched_update_all()
+                update.write_mode("rewrite_columns").execute(conform(changes, schema))
     joining = after.join(before, on="same", how="anti", maintain_order="left")
     if joining.height:
         lake.append("items", with_row_ids(joining).with_columns(added_in=number).iter_slices(SLICE_ROWS))

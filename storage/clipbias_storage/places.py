@@ -7,7 +7,7 @@ from typing import IO, TYPE_CHECKING, TypeAlias
 
 from clipbias.encoding.formats import LARGEST_POINTER, LFS_POINTER, what_else
 from clipbias.errors import ClipbiasError, UsageError
-from clipbias_storage import s3
+from clipbias_storage import leases, s3
 from clipbias_storage.s3 import S3 as S3
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def readable(path: Place) -> Path | IO[bytes]:
 def write_whole(path: Place, data: bytes) -> None:
     """Readers find the old file or the new one, never a part. S3 promises that of every object."""
     if not isinstance(path, Path):
-        path.write_bytes(data)
+        leases.put(path, data)
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{secrets.token_hex(6)}{path.suffix}")

@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from clipbias.memory import release_freed_memory
 from clipbias.vectors import Integers
-from clipbias_storage import leases, s3
+from clipbias_storage import fencing, leases, s3
 from clipbias_storage.places import Place, on_s3
 from clipbias_storage.schemas import TABLES
 from clipbias_storage.waiting import announced
@@ -37,13 +37,14 @@ class Tables:
 
     def table(self, name: str) -> lance.LanceDataset | None:
         """The table as it is now. Later writes by others do not show through this handle."""
-        leases.confirm_held()
         try:
-            return lance.dataset(str(self.path / f"{name}.lance"), storage_options=self._storage_options)
+            table = lance.dataset(str(self.path / f"{name}.lance"), storage_options=self._storage_options)
         except ValueError as error:
             if re.match(r"Dataset at path .* was not found: Not found: .*_versions,", str(error)):
                 return None
             raise
+        leases.confirm_held()
+        return table
 
     def last_commit(self, name: str) -> object:
         """Changes whenever the table does, and is quicker than opening it."""
@@ -61,10 +62,12 @@ class Tables:
         return sorted(path.stem for path in self.path.glob(f"{prefix}*.lance") if self.table(path.stem) is not None)
 
     def ensure_table(self, name: str, schema: pa.Schema) -> lance.LanceDataset:
-        if (table := self.table(name)) is not None:
-            return table
-        with self.lock("tables"):
-            return table if (table := self.table(name)) is not None else self.overwrite(name, schema, [])
+        """A handle for one write. It is opened before the leases are confirmed, so any fence comes after it."""
+        if (table := self.table(name)) is None:
+            with self.lock("tables"):
+                table = table if (table := self.table(name)) is not None else self.overwrite(name, schema, [])
+        leases.confirm_held(surely=True)
+        return table
 
     def overwrite(self, name: str, schema: pa.Schema, parts: Iterable[pl.DataFrame]) -> lance.LanceDataset:
         return lance.write_dataset(
@@ -96,11 +99,26 @@ class Tables:
     def alone(self) -> Iterator[None]:
         """Wait for every run that is writing, and hold off new ones."""
         with self.lock("gate"):
-            for writer in self.path.glob("locks/writer-*"):
-                with lock_at(writer):
-                    pass
-                writer.unlink(missing_ok=True)
+            self._outwait_writers()
             yield
+
+    def fence(self, table: lance.LanceDataset) -> None:
+        """Call this while `alone`, before dropping old versions. On a disk, a stalled writer keeps its lock."""
+        if on_s3(self.path):
+            fencing.fence(table)
+
+    def _outwait_writers(self) -> None:
+        """Hold the gate."""
+        for writer in self.path.glob("locks/writer-*"):
+            with lock_at(writer):
+                pass
+            writer.unlink(missing_ok=True)
+        if on_s3(self.path):
+            leases.drop_drafts(self.path)
+            for path in self.path.glob("*.lance"):
+                if (table := self.table(path.stem)) is not None:
+                    self.fence(table)
+            leases.taken_over.discard(self.path)
 
     @property
     def _storage_options(self) -> dict[str, str] | None:

@@ -40,6 +40,7 @@ def purge(lake: Lake, plan: Plan) -> None:
     _purge_generated(lake)
     for name in lake.table_names():
         if (table := lake.table(name)) is not None:
+            lake.fence(table)
             table.cleanup_old_versions(timedelta(0), delete_unverified=name not in WRITTEN_OUTSIDE_RUNS)
     lake.purge_marker.unlink(missing_ok=True)
 
