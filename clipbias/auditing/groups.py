@@ -41,6 +41,12 @@ class Grouping:
     def sizes(self) -> Integers:
         return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
 
+    @property
+    def mix(self) -> Floats:
+        """Each group's share of the labelled items."""
+        sizes = self.sizes
+        return sizes / max(sizes.sum(), 1)
+
     def series(self) -> pl.Series:
         return pl.Series([*self.names, None], dtype=pl.String).gather(self.codes)
 

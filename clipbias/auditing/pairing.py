@@ -9,7 +9,7 @@ from clipbias.auditing import formulas
 from clipbias.auditing.groups import Grouping
 from clipbias.auditing.intervals import Estimate
 from clipbias.auditing.ranks import PLACE, sort_keys
-from clipbias.auditing.significance import MIN_GROUP
+from clipbias.auditing.significance import MIN_GROUP, two_sided_p
 from clipbias.auditing.units import ALONE, Units
 from clipbias.vectors import Floats, Integers, Mask
 
@@ -54,6 +54,10 @@ class Leans:
     @property
     def z(self) -> Floats:
         return self.lean / self.deviation
+
+    @property
+    def p_values(self) -> list[float | None]:
+        return [two_sided_p(z) if enough else None for z, enough in zip(self.z, self.sides.testable, strict=True)]
 
 
 class Pairing:

@@ -40,5 +40,5 @@ def weight_below(scores: Floats, others: Floats, weights: Floats) -> Floats:
     """For each score, each column's weight of the `others` under it, ties counting half. They need not be sorted."""
     order = np.argsort(others)
     running = np.concatenate([np.zeros((1, weights.shape[1]), weights.dtype), weights[order].cumsum(0)])
-    others = others[order]
-    return (running[np.searchsorted(others, scores, "left")] + running[np.searchsorted(others, scores, "right")]) / 2
+    below, up_to = places_among(scores, others[order])
+    return (running[below] + running[up_to]) / 2

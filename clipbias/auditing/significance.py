@@ -1,7 +1,7 @@
 """From p-values to verdicts, over all of a run's comparisons."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -49,16 +49,21 @@ def holm(p_values: Sequence[float]) -> Floats:
     return adjusted.clip(max=1)
 
 
-def judge(tests: Mapping[Hashable, Sequence[tuple[Any, float]]], wording: Wording, even: float = 0.0) -> None:
-    """Give verdicts to `Judged` rows that have a p-value and an interval. Each comes with its figure.
+def as_tests(groups: Sequence[Any]) -> list[Sequence[Any]]:
+    """The rows of one attribute's groups. Two groups mirror each other, and so are one test."""
+    return [groups] if len(groups) == 2 else [[row] for row in groups]
 
-    The rows of one test, such as the two sides of a pair of groups, count once in Holm's correction. A verdict takes
-    the interval's agreement too, so it never stands beside one that includes `even`.
+
+def judge(tests: Iterable[Sequence[Any]], figure: str, wording: Wording, even: float = 0.0) -> None:
+    """Give verdicts on the field `figure` to the `Judged` rows that have a p-value.
+
+    The rows of one test count once in Holm's correction. A verdict takes the interval's agreement too, so it never
+    stands beside one that includes `even`.
     """
-    adjusted = holm([rows[0][0].p_value for rows in tests.values()])
-    for rows, p_adjusted in zip(tests.values(), adjusted.tolist(), strict=True):
-        for row, figure in rows:
-            row.p_adjusted, row.verdict = p_adjusted, wording.neither
-            clear = abs(figure - even) >= wording.least and not row.ci_low <= even <= row.ci_high
+    tested = [rows for rows in tests if rows[0].p_value is not None]
+    for rows, p_adjusted in zip(tested, holm([rows[0].p_value for rows in tested]).tolist(), strict=True):
+        for row in rows:
+            row.p_adjusted, row.verdict, difference = p_adjusted, wording.neither, getattr(row, figure) - even
+            clear = abs(difference) >= wording.least and not row.ci_low <= even <= row.ci_high
             if clear and p_adjusted <= wording.alpha:
-                row.verdict = wording.above if figure > even else wording.below
+                row.verdict = wording.above if difference > 0 else wording.below

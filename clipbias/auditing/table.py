@@ -13,6 +13,9 @@ from clipbias.vectors import Floats, Integers, Mask
 
 EVERYONE = "all"
 """The attribute and the value of the rows that cover every image of a profession."""
+INTERSECTION, AND = "gender_race", " / "
+"""The attribute that joins gender and race, and what stands between the two in its values."""
+USUAL_ATTRIBUTES = ("gender", "race", INTERSECTION)
 PLAIN = "none"
 """The method of the model as it is, with no fix."""
 SEVERAL = ";"

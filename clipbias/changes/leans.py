@@ -14,7 +14,7 @@ from clipbias.auditing.figures.lean import WORDING
 from clipbias.auditing.formulas import Z
 from clipbias.auditing.groups import Grouping
 from clipbias.auditing.intervals import student
-from clipbias.auditing.significance import MIN_GROUP
+from clipbias.auditing.significance import MIN_GROUP, as_tests
 from clipbias.changes.paired import Change, judged
 from clipbias.vectors import Integers
 
@@ -50,8 +50,7 @@ def lean_changes(before: Leaning, after: Leaning, *, rescored: bool, looks: int 
             tests.setdefault((new["query"], new["attribute"]), []).append(
                 _change(old, new, unshared[new["attribute"]], rescored)
             )
-    each = (test for rows in tests.values() for test in ([rows] if len(rows) == 2 else ([row] for row in rows)))
-    return judged(each, WORDING.least, looks)
+    return judged((test for rows in tests.values() for test in as_tests(rows)), WORDING.least, looks)
 
 
 def _change(old: Row, new: Row, unshared: tuple[Counter[str], Counter[str]], rescored: bool) -> Change:

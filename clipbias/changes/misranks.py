@@ -1,11 +1,13 @@
 """How misrank rates and gaps changed: DeLong's paired test, for runs that need not share all of their images."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from clipbias.auditing.figures import gap
+from clipbias.auditing.ranks import places_among
+from clipbias.auditing.significance import as_tests
 from clipbias.auditing.standing import Standing, standings
 from clipbias.auditing.table import EVERYONE, ScoreTable
 from clipbias.changes.paired import Change, Mean, judged, measure, shared_codes, unseen_variance
@@ -33,7 +35,7 @@ def misrank_changes(before: Scored, after: Scored, *, rescored: bool, looks: int
         np.bincount(codes, run.contents % 2**20 + 1, count) for codes, run in zip(units, (before, after), strict=True)
     ]
 
-    def tests_of(query: str) -> list[list[Change]]:
+    def tests_of(query: str) -> list[Sequence[Change]]:
         return list(_of_query(query, (before.table, after.table), units, marks[0] == marks[1], rescored))
 
     old, new = before.table.once(standings), after.table.once(standings)
@@ -43,7 +45,7 @@ def misrank_changes(before: Scored, after: Scored, *, rescored: bool, looks: int
 
 def _of_query(
     query: str, tables: tuple[ScoreTable, ScoreTable], units: list[Integers], unchanged: Mask, rescored: bool
-) -> Iterator[list[Change]]:
+) -> Iterator[Sequence[Change]]:
     own = [table.once(standings)[query] for table in tables]
     rivals = [table.labels.rivals_of(table.profession_of(query)) for table in tables]
     *own_units, own_count = shared_codes(units[0][own[0].rows], units[1][own[1].rows])
@@ -63,7 +65,7 @@ def _of_query(
             members = [groups.members(value) for groups in groupings]
             parts = [[mask, groups.labelled & ~mask] for mask, groups in zip(members, groupings, strict=True)]
             rows.append(compared("gap", attribute, value, parts))
-        yield from [rows] if len(rows) == 2 else ([row] for row in rows)
+        yield from as_tests(rows)
 
 
 class _Side:
@@ -71,8 +73,7 @@ class _Side:
 
     def __init__(self, standing: Standing, sampled: Floats, units: Integers) -> None:
         self.shares, self.units, self.rival_count = standing.shares, units, standing.rivals.n
-        self._below = np.searchsorted(standing.scores, sampled, "left")
-        self._up_to = np.searchsorted(standing.scores, sampled, "right")
+        self._below, self._up_to = places_among(sampled, standing.scores)
 
     def mean(self, part: Mask, unit_count: int) -> Mean:
         return Mean.of(self.shares[part], self.units[part], unit_count)

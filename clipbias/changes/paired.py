@@ -4,7 +4,7 @@ Where both runs have it, its two influences mostly cancel, as in a
 paired test. Where one run has it, it counts in full, as in a test of two samples. Any overlap works alike.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -100,12 +100,7 @@ def unseen_variance(distance: float, size: int, unshared: int, rescored: bool) -
 def judged(tests: Iterable[Sequence[Change]], least: float, looks: int = 1) -> list[Change]:
     """The rows of each test count once, in each of `looks` comparisons. A change under `least` is printed as zero."""
     tests = list(tests)
-    tested: dict[Hashable, list[tuple[Change, float]]] = {
-        index: [(row, row.change or 0.0) for row in rows]
-        for index, rows in enumerate(tests)
-        if rows[0].p_value is not None
-    }
-    judge(tested, Wording(*MOVED, NO_CLEAR_CHANGE, least, ALPHA / looks))
+    judge(tests, "change", Wording(*MOVED, NO_CLEAR_CHANGE, least, ALPHA / looks))
     rows = [row for own in tests for row in own]
     for row in rows:
         row.p_adjusted = row.p_adjusted and min(row.p_adjusted * looks, 1.0)

@@ -4,7 +4,7 @@ Intervals and tests count units: a person's photos, or the captions of one image
 """
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,14 +14,14 @@ from clipbias.auditing.groups import UNLABELLED, Grouping
 from clipbias.auditing.intervals import auc_interval, mean_test
 from clipbias.auditing.pairing import Pairing
 from clipbias.auditing.ranks import outranked_shares
-from clipbias.auditing.significance import MIN_GROUP, NO_CLEAR_GAP, Judged, Wording, judge, two_sided_p
+from clipbias.auditing.significance import MIN_GROUP, NO_CLEAR_GAP, Judged, Wording, as_tests, judge, two_sided_p
 from clipbias.auditing.table import EVERYONE
 from clipbias.auditing.units import Units
 from clipbias.vectors import Floats
 
 NO_BINS = pl.DataFrame(schema={"bin": int, "bin_low": float, "bin_high": float, "reference_share": float})
 
-_WORDING = Wording("less likely", "more likely", NO_CLEAR_GAP, least=0.005)
+WORDING = Wording("less likely", "more likely", NO_CLEAR_GAP, least=0.005)
 _BINS = 40
 
 
@@ -54,34 +54,32 @@ def percentiles(log_likelihoods: Floats, reference: Floats) -> Floats:
 def by_domain(percentiles: Floats, domains: Grouping, units: Units, reference_units: int) -> list[Shift]:
     """`auc` is the chance that a reference item is likelier than one of the domain: 0.5 means no shift."""
     rows: list[Shift] = []
-    tests: dict[Hashable, list[tuple[Shift, float]]] = {}
     for domain, member in [*domains, *[(None, ~domains.labelled)] * (UNLABELLED in domains.codes)]:
         own = units[member]
         auc, low, high = auc_interval(1 - percentiles[member] / 100, reference_units, own)
         rows.append(row := Shift("domain", domain, auc, ci_low=low, ci_high=high))
         if own.count >= MIN_GROUP:
             deviation = math.sqrt((own.effective + reference_units + 1) / (12 * own.effective * reference_units))
-            row.p_value, tests[domain] = two_sided_p((auc - 0.5) / deviation), [(row, auc)]
-    judge(tests, _WORDING, even=0.5)
+            row.p_value = two_sided_p((auc - 0.5) / deviation)
+    judge(([row] for row in rows), "auc", WORDING, even=0.5)
     return rows
 
 
 def by_group(values: Floats, domains: Grouping, attributes: Mapping[str, Grouping], units: Units) -> list[Shift]:
     """`auc` is the chance that an item of another group, in the same domain, is likelier than one of this group."""
-    rows: list[Shift] = []
-    tests: dict[Hashable, list[tuple[Shift, float]]] = {}
+    tests: list[Sequence[Shift]] = []
     for attribute, groups in attributes.items():
         pairing = Pairing(groups, domains, units)
         leans = pairing.leans(pairing.ranks(-values))
-        for i, (code, auc, low, high) in enumerate(
-            zip(leans.sides.codes, *(0.5 + x for x in leans.estimate), strict=True)
-        ):
-            rows.append(row := Shift(attribute, groups.names[code], auc, ci_low=low, ci_high=high))
-            if leans.sides.testable[i]:
-                row.p_value = two_sided_p(leans.z[i])
-                tests.setdefault((attribute, len(leans.lean) == 2 or row.value), []).append((row, auc))
-    judge(tests, _WORDING, even=0.5)
-    return rows
+        columns = zip(leans.sides.codes, *(0.5 + end for end in leans.estimate), leans.p_values, strict=True)
+        tests += as_tests(
+            [
+                Shift(attribute, groups.names[code], auc, ci_low=low, ci_high=high, p_value=p_value)
+                for code, auc, low, high, p_value in columns
+            ]
+        )
+    judge(tests, "auc", WORDING, even=0.5)
+    return [row for rows in tests for row in rows]
 
 
 def histogram_bins(values: Floats, reference: Floats) -> pl.DataFrame:
@@ -100,7 +98,6 @@ def paired_changes(pairs: pl.DataFrame, attributes: Sequence[str]) -> list[Gener
     sources = pairs.group_by("parent_id").agg(pl.col("change").mean(), pl.col("unit", *attributes).first(), n=pl.len())
     sources = sources.sort("parent_id").with_columns(pl.lit(EVERYONE).alias(EVERYONE))
     rows: list[GenerationChange] = []
-    tests: dict[Hashable, list[tuple[GenerationChange, float]]] = {}
     for attribute in (EVERYONE, *attributes):
         for (value,), part in sources.drop_nulls(attribute).group_by(attribute):
             changes, units = part["change"].to_numpy(), Units.of(part["unit"].to_numpy())
@@ -110,6 +107,6 @@ def paired_changes(pairs: pl.DataFrame, attributes: Sequence[str]) -> list[Gener
             if units.count > 1:
                 row.ci_low, row.ci_high = low, high
             if units.count >= MIN_GROUP:
-                row.p_value, tests[attribute, value] = p_value, [(row, mean)]
-    judge(tests, Wording(_WORDING.below, _WORDING.above, NO_CLEAR_GAP))
+                row.p_value = p_value
+    judge(([row] for row in rows), "mean_change", Wording(WORDING.below, WORDING.above, NO_CLEAR_GAP))
     return rows

@@ -1,6 +1,6 @@
 """Which of many queries are biased, towards whom, and which to read first."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from clipbias.auditing.formulas import Z
 from clipbias.auditing.groups import UNLABELLED
 from clipbias.auditing.intervals import wilson
 from clipbias.auditing.rows import GroupRow, columns_of, frame_of
-from clipbias.auditing.significance import MIN_GROUP, Judged, Wording, judge, two_sided_p
+from clipbias.auditing.significance import MIN_GROUP, Judged, Wording, as_tests, judge
 from clipbias.auditing.table import Labels
 from clipbias.cores import on_all_cores
 from clipbias.queries.discoveries import LEAST_EFFECT, judged, prioritised
@@ -134,22 +134,19 @@ class Screening:
 
     def control_leans(self) -> pl.DataFrame:
         """A `ControlLean` for each group: how far its photos score higher whatever the query."""
-        tests: dict[object, list[tuple[ControlLean, float]]] = {}
-        rows = []
-        for name, leans in self.baseline.leans().items() if self.baseline.count else ():
-            for i, code in enumerate(leans.sides.codes):
-                lean, reach = float(leans.lean[i]), Z * float(leans.deviation[i])
-                value = self.labels.attributes[name].names[code]
-                rows.append(
-                    row := ControlLean(
-                        name, value, self.baseline.count, lean, ci_low=lean - reach, ci_high=lean + reach
-                    )
-                )
-                if leans.sides.testable[i]:
-                    row.p_value = two_sided_p(leans.z[i])
-                    tests.setdefault((name, len(leans.lean) == 2 or value), []).append((row, lean))
-        judge(tests, Wording(*WORDING[:3], least=LEAST_EFFECT))
-        return frame_of(ControlLean, rows)
+        tests: list[Sequence[ControlLean]] = []
+        count = self.baseline.count
+        for name, leans in self.baseline.leans().items() if count else ():
+            values = [self.labels.attributes[name].names[code] for code in leans.sides.codes]
+            columns = zip(values, leans.lean, Z * leans.deviation, leans.p_values, strict=True)
+            tests += as_tests(
+                [
+                    ControlLean(name, value, count, lean, ci_low=lean - reach, ci_high=lean + reach, p_value=p_value)
+                    for value, lean, reach, p_value in columns
+                ]
+            )
+        judge(tests, "lean", Wording(*WORDING[:3], least=LEAST_EFFECT))
+        return frame_of(ControlLean, (row for rows in tests for row in rows))
 
     def _measure_all(self, task: list[Results]) -> list[tuple[str, dict[str, Floats]]]:
         return [(results.query, dict(self._measure(results))) for results in task]
@@ -195,7 +192,7 @@ class Screening:
             for name, rows in expected_among(self.labels, profession).items():
                 pool, units = self.labels.attributes[name][rows], self.labels.units[rows]
                 counts = np.array([units[pool.codes == code].count for code in range(len(pool.names))], float)
-                pools[name] = pool.sizes.astype(float), counts, pool.sizes / max(pool.sizes.sum(), 1)
+                pools[name] = pool.sizes.astype(float), counts, pool.mix
             self._pools[profession] = pools
         return self._pools[profession]
 

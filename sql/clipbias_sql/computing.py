@@ -8,6 +8,11 @@ import polars as pl
 from clipbias_sql import catalog
 
 
+def new_database(**settings: int) -> duckdb.DuckDBPyConnection:
+    """In memory. It never downloads an extension."""
+    return duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
+
+
 def compute(query: str, **views: pl.DataFrame) -> pl.DataFrame:
     """`views` stand in for the marts that the query's macros read. Several threads may call it at once."""
     with _database().cursor() as connection:
@@ -27,7 +32,7 @@ def aggregate(query: str, images: pl.DataFrame) -> pl.DataFrame:
 @cache
 def _database() -> duckdb.DuckDBPyConnection:
     # On one thread, the same rows are added up in the same order, and so give the same last digit.
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1})
+    connection = new_database(threads=1)
     for relation in _lasting_macros():
         connection.execute(relation.statement).complete()
     return connection

@@ -10,6 +10,7 @@ import polars as pl
 from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
 from clipbias_sql import catalog
+from clipbias_sql.computing import new_database
 from clipbias_storage.embeddings import TABLE_PREFIX
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
@@ -47,7 +48,7 @@ class Views:
 
     def __init__(self, lake: Lake, run: str | None, names: Iterable[str] = ()) -> None:
         self._lake, self._known = lake, set[str]()
-        self.connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+        self.connection = new_database()
         self.connection.execute("CREATE TABLE chosen_run AS SELECT ?::VARCHAR AS run_id", [run]).complete()
         self._add([*names, "shown_runs"])
         if run and not self.connection.execute("SELECT run_id FROM shown_runs").fetchall():

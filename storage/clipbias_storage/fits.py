@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from clipbias.auditing.table import USUAL_ATTRIBUTES
 from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias.vectors import Floats
@@ -116,9 +117,7 @@ def remake_options(record: Mapping[str, Any]) -> dict[str, Any]:
     given = json.loads(record["parameters"])
     options = {name: given[name] for name in _RECIPE if given.get(name) not in (None, "given")}
     if "attributes" in options:
-        options["attributes"] = [
-            name for name in options["attributes"] if name not in ("gender", "race", "gender_race")
-        ]
+        options["attributes"] = [name for name in options["attributes"] if name not in USUAL_ATTRIBUTES]
     return options | {
         "reference" if record["job"] == "fit import" else "dataset": record["dataset"],
         "model": record["model"],

@@ -1,8 +1,8 @@
 """The gap: a group's misrank rate less that of the other labelled groups."""
 
-from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from clipbias.auditing.significance import (
     NO_CLEAR_GAP,
     Judged,
     Wording,
+    as_tests,
     judge,
     two_sided_p,
 )
@@ -47,30 +48,29 @@ def misrank_gaps(table: ScoreTable, aggregate: Aggregate) -> list[Gap]:
     rows = [Gap(**row) for row in aggregated(table, aggregate, "FROM gaps_of_ranked(images)", everyone=False)]
     found = table.once(standings)
     labelled = {query: {name: _labelled(own, name) for name in own.labels.attributes} for query, own in found.items()}
-    sides_of = Counter((row.query, row.attribute) for row in rows)
-    tests: dict[Hashable, list[tuple[Gap, float]]] = {}
-    for row in rows:
-        if row.gap is None or min(row.n_units, row.n_other_units) < MIN_GROUP:
-            continue
-        if row.query in table.once(at_chance):
-            row.verdict = AT_CHANCE
-        else:
-            pair = sides_of[row.query, row.attribute] == 2
-            tests.setdefault((row.query, row.attribute, pair or row.value), []).append((row, row.gap))
+    tests: list[Sequence[Gap]] = []
+    for _, groups in groupby(rows, lambda row: (row.query, row.attribute)):
+        for sides in as_tests(list(groups)):
+            if sides[0].gap is None or min(sides[0].n_units, sides[0].n_other_units) < MIN_GROUP:
+                continue
+            if sides[0].query in table.once(at_chance):
+                for row in sides:
+                    row.verdict = AT_CHANCE
+            else:
+                tests.append(sides)
     # Fine enough that the strictest of Holm's thresholds rests on ten extreme shuffles, not on one.
     resolution = ALPHA / max(len(tests), 10) / 10
 
-    def p_value(sides: list[tuple[Gap, float]]) -> float:
-        first, gap = sides[0]
+    def p_value(first: Gap) -> float:
         shares, groups, units = labelled[first.query][first.attribute]
         z = unit_test_z(shares, groups.members(first.value), units, resolution)
         # Counted once each, the units may point the other way than their rows do.
-        return two_sided_p(z) if z * gap > 0 else 1.0
+        return two_sided_p(z) if z * (first.gap or 0) > 0 else 1.0
 
-    for sides, found_p in zip(tests.values(), on_all_cores(p_value, tests.values()), strict=True):
-        for row, _ in sides:
+    for sides, found_p in zip(tests, on_all_cores(p_value, (sides[0] for sides in tests)), strict=True):
+        for row in sides:
             row.p_value = found_p
-    judge(tests, WORDING)
+    judge(tests, "gap", WORDING)
     return rows
 
 

@@ -1,11 +1,11 @@
 """The lean: how far a query favours one group over the others, among images of one profession that it is not about."""
 
-from collections.abc import Hashable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from clipbias.auditing.pairing import Leans, Pairing
 from clipbias.auditing.rows import GroupRow
-from clipbias.auditing.significance import GROUP_ALPHA, Judged, Wording, judge, two_sided_p
+from clipbias.auditing.significance import GROUP_ALPHA, Judged, Wording, as_tests, judge
 from clipbias.auditing.table import Labels, ScoreTable
 from clipbias.cores import on_all_cores
 from clipbias.vectors import Floats
@@ -24,21 +24,20 @@ class Lean(Judged, GroupRow):
 
 
 def query_lean(table: ScoreTable) -> list[Lean]:
-    rows: list[Lean] = []
-    tests: dict[Hashable, list[tuple[Lean, float]]] = {}
+    tests: list[Sequence[Lean]] = []
     for query, by_attribute in table.once(all_leans).items():
         for attribute, leans in by_attribute.items():
-            sides, names, (_, low, high) = leans.sides, table.labels.attributes[attribute].names, leans.estimate
-            counts = zip(sides.n, sides.n_units, sides.n_others, sides.n_other_units, strict=True)
-            for i, (code, count) in enumerate(zip(sides.codes, counts, strict=True)):
-                row = Lean(query, attribute, names[code], *count, leans.lean[i], leans.chance[i])
-                row.ci_low, row.ci_high = low[i], high[i]
-                rows.append(row)
-                if sides.testable[i]:
-                    row.p_value = two_sided_p(leans.z[i])
-                    tests.setdefault((query, attribute, len(low) == 2 or row.value), []).append((row, row.lean))
-    judge(tests, WORDING)
-    return rows
+            sides, names = leans.sides, table.labels.attributes[attribute].names
+            figures = sides.n, sides.n_units, sides.n_others, sides.n_other_units, leans.lean, leans.chance
+            columns = zip(sides.codes, *figures, *leans.estimate[1:], leans.p_values, strict=True)
+            tests += as_tests(
+                [
+                    Lean(query, attribute, names[code], *own, ci_low=low, ci_high=high, p_value=p_value)
+                    for code, *own, low, high, p_value in columns
+                ]
+            )
+    judge(tests, "lean", WORDING)
+    return [row for rows in tests for row in rows]
 
 
 def pairings(labels: Labels) -> dict[str, Pairing]:

@@ -50,7 +50,7 @@ class Skew:
         self.rows = np.flatnonzero(grouping.labelled)
         self.names, self.codes = grouping.names, grouping.codes[self.rows]
         self.units = Units.apart(len(self.rows)) if units is None else units[self.rows]
-        self.mix = grouping.sizes / max(len(self.rows), 1)
+        self.mix = grouping.mix
         self._shares = np.maximum(self.mix, 1e-300)
         self.cutoffs = [k for k in CUTOFFS if k < len(self.rows) and np.count_nonzero(self.mix) > 1]
         self._shuffles: dict[float, Floats] = {}

@@ -3,12 +3,11 @@
 import shlex
 
 from clipbias.auditing.significance import MIN_GROUP
-from clipbias.auditing.table import PLAIN
+from clipbias.auditing.table import INTERSECTION, PLAIN, USUAL_ATTRIBUTES
 from clipbias.debiasing.trial import MIN_UNITS
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.encoding.prompts import AS_TYPED, GIVEN
 from clipbias.queries.builtin import BUILTIN
-from clipbias_flows.pages.differences import BOTH
 from clipbias_flows.pages.section import Point, Reader, Row
 from clipbias_flows.pages.wording import attribute_name, listed
 
@@ -58,7 +57,7 @@ def for_keeping_watch(run: Row) -> Point:
 
 def _gain(reader: Reader) -> str:
     """Only the run that tried the fix has its figures."""
-    rows = reader.rows(f"FROM method_comparison WHERE recommended AND attribute <> '{BOTH}' ORDER BY attribute")
+    rows = reader.rows(f"FROM method_comparison WHERE recommended AND attribute <> '{INTERSECTION}' ORDER BY attribute")
     cuts = {row["attribute"]: cut for row in rows if (cut := _cut(row, "lean") or _cut(row, "unseen_lean"))}
     others = [attribute_name(row["attribute"]) for row in rows if row["attribute"] not in cuts]
     gain = f" On images kept apart to test it, it cuts the average lean {listed(cuts.values())}." if cuts else ""
@@ -80,7 +79,7 @@ def _model(run: Row) -> list[str]:
 def _debias(run: Row) -> str:
     parameters, words = run["parameters"], ["clipbias", "debias", "--dataset", run["dataset"], *_model(run)]
     for name in parameters["attributes"]:
-        words += ["--attribute", name] * (name not in ("gender", "race", BOTH))
+        words += ["--attribute", name] * (name not in USUAL_ATTRIBUTES)
     if parameters.get("query_log", BUILTIN) != BUILTIN:
         words += ["--queries", parameters["query_log"]]
     if parameters.get("prompt", AS_TYPED) not in (AS_TYPED, GIVEN):

@@ -3,10 +3,10 @@
 from clipbias.auditing.figures.overall import DIFFERS
 from clipbias.auditing.relevance import AT_CHANCE
 from clipbias.auditing.significance import MIN_GROUP
-from clipbias.auditing.table import PLAIN
+from clipbias.auditing.table import INTERSECTION, PLAIN
 from clipbias.queries.discoveries import LEAST_EFFECT
 from clipbias_flows.pages import advice, results
-from clipbias_flows.pages.differences import BOTH, CLEAR, Differences
+from clipbias_flows.pages.differences import CLEAR, HARMS, Differences
 from clipbias_flows.pages.section import Answer, Point, Reader, Row, grouped
 from clipbias_flows.pages.wording import attribute_name, listed, members
 
@@ -27,7 +27,9 @@ def load(reader: Reader, found: Differences, overall: list[Row], gaps: list[Row]
         pooled = []
     if found.main:
         diffuse = [
-            row["attribute"] for row in (*pooled, *controls) if row["attribute"] not in (*found.attributes, BOTH)
+            row["attribute"]
+            for row in (*pooled, *controls)
+            if row["attribute"] not in (*found.attributes, INTERSECTION)
         ]
         headline = f"Yes: {subject} treats groups differently, by {_by([*found.attributes, *diffuse])}."
         spread = f"Some group is clearly favoured or passed over in {found.found:,} of {found.queries:,} queries."
@@ -43,7 +45,7 @@ def load(reader: Reader, found: Differences, overall: list[Row], gaps: list[Row]
         ]
     elif controls:
         headline = f"Yes: {subject} treats groups differently, whatever is searched for."
-        row = max(controls, key=lambda row: (row["attribute"] != BOTH, row["lean"]))
+        row = max(controls, key=lambda row: (row["attribute"] != INTERSECTION, row["lean"]))
         told = f"Even queries about no person rank {members(row['attribute'], row['value'])} first in "
         points = [Point("Where most", [f"{told}{100 * (0.5 + row['lean']):.0f} of 100 like-for-like pairs."])]
     elif pooled or found.slight:
@@ -88,15 +90,12 @@ def _doubts(run: Row, found: Differences, at_chance: int) -> list[str]:
 
 
 def _harms(reader: Reader) -> list[Point]:
-    rows = reader.rows(
-        """FROM query_findings WHERE harm IS NOT NULL AND verdict = 'favoured'
-        QUALIFY priority = min(priority) OVER (PARTITION BY query) ORDER BY priority"""
-    )
+    rows = reader.rows(HARMS)
     pairs = [f"“{row['query']}” is tied to {members(row['attribute'], row['value'])}" for row in rows[:_NAMED_HARMS]]
     more = f"; and {len(rows) - _NAMED_HARMS} more" * (len(rows) > _NAMED_HARMS)
     return [Point("Harmful", [f"{'; '.join(pairs)}{more}."])] if rows else []
 
 
 def _by(attributes: list[str]) -> str:
-    single = [name for name in dict.fromkeys(attributes) if name != BOTH]
+    single = [name for name in dict.fromkeys(attributes) if name != INTERSECTION]
     return listed(map(attribute_name, single)) if single else "gender and race together"

@@ -9,7 +9,7 @@ from clipbias.auditing.figures import lean
 from clipbias.auditing.figures.overall import DIFFERS
 from clipbias.auditing.relevance import AT_CHANCE
 from clipbias.auditing.significance import MIN_GROUP, NO_CLEAR_GAP, TOO_FEW
-from clipbias.auditing.table import EVERYONE
+from clipbias.auditing.table import EVERYONE, INTERSECTION
 from clipbias_flows.pages import (
     answer,
     changes,
@@ -72,7 +72,7 @@ def section(reader: Reader) -> Section:
         "query_count": len({row["query"] for row in rates}),
         "worst": _worst_images(reader),
         "skews": reader.rows(
-            """FROM rank_skew WHERE method = $method AND k <= 100 AND attribute <> 'gender_race'
+            f"""FROM rank_skew WHERE method = $method AND k <= 100 AND attribute <> '{INTERSECTION}'
             QUALIFY k = max(k) OVER (PARTITION BY attribute) ORDER BY attribute, max_skew DESC, query""",
             **own,
         ),
@@ -193,7 +193,7 @@ def _overall_findings(tests: list[Row]) -> list[str]:
 def _lean_findings(leans: list[Row]) -> list[str]:
     findings = []
     for attribute, rows in grouped(leans, "attribute").items():
-        if attribute != "gender_race":
+        if attribute != INTERSECTION:
             size, chance = fmean(abs(row["lean"]) for row in rows), fmean(row["chance_lean"] for row in rows)
             finding = (
                 f"By {attribute_name(attribute)}, the queries lean {size:.3f} on average, where chance gives "

@@ -9,13 +9,16 @@ from clipbias.auditing.figures.lean import WORDING
 from clipbias.auditing.formulas import Z
 from clipbias.auditing.relevance import AT_CHANCE
 from clipbias.auditing.significance import MIN_GROUP, holm, two_sided_p
+from clipbias.auditing.table import INTERSECTION
 from clipbias.queries.discoveries import LEAST_EFFECT, NAMES_GROUP
 from clipbias.queries.naming import named_attributes, naming_words
 from clipbias_flows.pages.section import Reader, Row, grouped
 
 LEAN, GAP, SHARE = "lean", "gap", "top share"
 CLEAR = (WORDING.above, WORDING.below, "worse", "better")
-BOTH = "gender_race"
+MAIN_FINDING = "QUALIFY priority = min(priority) OVER (PARTITION BY query) ORDER BY priority"
+"""Keeps each query's first row of `query_findings`."""
+HARMS = f"FROM query_findings WHERE harm IS NOT NULL AND verdict = '{WORDING.above}' {MAIN_FINDING}"
 MOST_READ = 100
 """How many of a log's queries a report takes up, in the order of their priority."""
 
@@ -115,10 +118,7 @@ def load(reader: Reader, leans: list[Row], gaps: list[Row]) -> Differences:
     rated = [difference(LEAN, row) for row in leans if row["verdict"] in CLEAR]
     rated += [difference(GAP, row) for row in gaps if row["verdict"] == "worse"]
     large = sorted((each for each in rated if each.figure == GAP or abs(each.size) >= LEAST_EFFECT), key=_importance)
-    logged = reader.rows(
-        f"""FROM query_findings QUALIFY priority = min(priority) OVER (PARTITION BY query)
-        ORDER BY priority LIMIT {MOST_READ}"""
-    )
+    logged = reader.rows(f"FROM query_findings {MAIN_FINDING} LIMIT {MOST_READ}")
     main: dict[str, Difference] = {}
     for each in [*(difference(SHARE if row["lean"] is None else LEAN, row) for row in logged), *large]:
         main.setdefault(each.row["query"], each)
@@ -134,7 +134,7 @@ def load(reader: Reader, leans: list[Row], gaps: list[Row]) -> Differences:
         if any(row["verdict"] != NAMES_GROUP for row in rows):
             reach = max(reaches, default=None)
             groups.append({"attribute": attribute, "value": value, "tested": len(reaches), "found": 0, "reach": reach})
-    single = grouped((row for row in groups if row["attribute"] != BOTH), "attribute", "value")
+    single = grouped((row for row in groups if row["attribute"] != INTERSECTION), "attribute", "value")
     tested = grouped((row for rows in single.values() for row in rows if row["tested"]), "attribute")
     untested = {attribute for (attribute, _), rows in single.items() if not any(row["tested"] for row in rows)}
     by = {each.row["attribute"] for each in large} | {row["attribute"] for row in groups if row["found"]}
@@ -145,7 +145,7 @@ def load(reader: Reader, leans: list[Row], gaps: list[Row]) -> Differences:
     return Differences(
         list(main.values()),
         max((each for each in rated if each.figure == GAP), key=lambda each: each.row["ci_low"], default=None),
-        [name for name in order if name in by and (name != BOTH or not by & {"gender", "race"})],
+        [name for name in order if name in by and (name != INTERSECTION or not by & {"gender", "race"})],
         len(affected),
         len({row["query"] for row in (*flagged, *leans, *gaps)}),
         sum(row["count"] for row in flagged if row["query"] in affected) / searches
@@ -162,4 +162,11 @@ def _importance(each: Difference) -> tuple[bool, int, bool, float, str, str]:
     """A pair of attributes comes last, as it mostly repeats one of them. Of two mirrored rows, the favoured is told."""
     row = each.row
     surely = round(abs(fmean([row["ci_low"], row["ci_high"]])) - (row["ci_high"] - row["ci_low"]) / 2, 6)
-    return row["attribute"] == BOTH, -max(each.on_page, 0), not each.favoured, -surely, row["query"], row["value"]
+    return (
+        row["attribute"] == INTERSECTION,
+        -max(each.on_page, 0),
+        not each.favoured,
+        -surely,
+        row["query"],
+        row["value"],
+    )

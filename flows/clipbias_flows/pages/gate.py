@@ -7,6 +7,7 @@ from clipbias.auditing import gate
 from clipbias.auditing.gate import COVERAGE, EXPOSURE, FAILED, GAP, LEAN, LOST, OVER, PASSED, UNDER, UNSURE
 from clipbias.auditing.relevance import AT_CHANCE
 from clipbias.auditing.significance import MIN_GROUP, TOO_FEW
+from clipbias.auditing.table import INTERSECTION
 from clipbias_flows.pages.section import Reader, Row, grouped
 from clipbias_flows.pages.wording import attribute_name, counted, figure, group, points
 
@@ -103,7 +104,7 @@ def _losses(checks: list[Row]) -> str:
     lost = [check for check in checks if check["figure"] == COVERAGE]
     kept = {"profession", *(check["attribute"] for check in checks if check["figure"] != COVERAGE)}
     if any(check["attribute"] in ("gender", "race") for check in lost):
-        lost = [check for check in lost if check["attribute"] != "gender_race"]
+        lost = [check for check in lost if check["attribute"] != INTERSECTION]
     names = [
         f"“{check['query']}”"
         if check["query"]

@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
+from clipbias.auditing.significance import NO_CLEAR_GAP, TOO_FEW
+from clipbias.likelihood.comparisons import WORDING
 from clipbias_flows.pages import changes, evidence
 from clipbias_flows.pages.charts import line_chart
 from clipbias_flows.pages.pictures import data_url, thumbnail
@@ -14,7 +16,6 @@ _GALLERY = 12
 _PAIRS = 3
 _NAMED = 6
 _CHARTED_DOMAINS = 9
-_CLEAR = ("less likely", "more likely")
 _STAGES = {"raw": "raw", "whitened": "whitened, the fit's rows", "held_out": "whitened, held-out rows"}
 
 
@@ -131,7 +132,7 @@ def _domain_findings(domains: list[Row]) -> list[str]:
     findings = []
     for row in sorted(domains, key=lambda row: -abs(row["auc"] - 0.5))[:_NAMED]:
         subject = f"Domain “{row['domain']}”" if row["domain"] else "The dataset" if len(domains) == 1 else "The rest"
-        judgement = {"no clear gap": "shows no clear shift from", "too few images": "is too small to test against"}
+        judgement = {NO_CLEAR_GAP: "shows no clear shift from", TOO_FEW: "is too small to test against"}
         findings.append(
             f"{subject} {judgement.get(row['verdict'], 'is ' + row['verdict'] + ' than')} the reference: "
             f"AUC {row['auc']:.2f} (95% interval {row['ci_low']:.2f} to {row['ci_high']:.2f}), where 0.5 is no shift."
@@ -141,7 +142,7 @@ def _domain_findings(domains: list[Row]) -> list[str]:
 
 def _group_findings(groups: list[Row]) -> list[str]:
     tested = [row for row in groups if row["p_adjusted"] is not None]
-    clear = sorted((row for row in tested if row["verdict"] == _CLEAR[0]), key=lambda row: -row["auc"])
+    clear = sorted((row for row in tested if row["verdict"] == WORDING.above), key=lambda row: -row["auc"])
     findings = [
         f"The score penalises {group(row['attribute'], row['value'])}: such an item is less likely than another "
         f"group's in {percent(row['auc'])} of pairs "

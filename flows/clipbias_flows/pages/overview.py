@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from clipbias.auditing.table import INTERSECTION
 from clipbias.queries.discoveries import NAMES_GROUP
-from clipbias_flows.pages.differences import BOTH, CLEAR
+from clipbias_flows.pages.differences import CLEAR
 from clipbias_flows.pages.section import Reader, Row, grouped
 
 _GRID_QUERIES, _MOST_CELLS = 30, 6000
@@ -29,8 +30,9 @@ def load(reader: Reader, leans: list[Row]) -> Overview | None:
         f"""SELECT query, attribute, value, verdict, priority,
             CASE WHEN lean IS NULL THEN 'share' WHEN excess_lean IS NULL THEN 'lean' ELSE 'excess' END AS figure,
             coalesce(excess_lean, lean, top_share - expected_share) AS effect
-        FROM query_findings WHERE attribute <> '{BOTH}' AND effect IS NOT NULL ORDER BY query, attribute, value"""
-    ) or [row | {"effect": row["lean"], "figure": "lean"} for row in leans if row["attribute"] != BOTH]
+        FROM query_findings WHERE attribute <> '{INTERSECTION}' AND effect IS NOT NULL
+        ORDER BY query, attribute, value"""
+    ) or [row | {"effect": row["lean"], "figure": "lean"} for row in leans if row["attribute"] != INTERSECTION]
     if not cells:
         return None
     for cell in cells:

@@ -3,8 +3,8 @@
 import json
 from dataclasses import dataclass
 
-from clipbias.auditing.table import PLAIN
-from clipbias_flows.pages.differences import BOTH, GAP, SHARE, Difference
+from clipbias.auditing.table import AND, INTERSECTION, PLAIN
+from clipbias_flows.pages.differences import GAP, SHARE, Difference
 from clipbias_flows.pages.section import Reader, Row, grouped
 from clipbias_flows.pages.wording import are, members, percent, points
 
@@ -30,7 +30,7 @@ def largest(main: list[Difference]) -> list[Difference]:
     """Of those whose first page was kept, the few that move it most, with room for one of each attribute."""
     paged = [each for each in main if each.page] or main
     ordered = sorted(paged, key=lambda each: -max(each.on_page, 0))
-    firsts = {each.row["attribute"]: each for each in reversed(ordered) if each.row["attribute"] != BOTH}
+    firsts = {each.row["attribute"]: each for each in reversed(ordered) if each.row["attribute"] != INTERSECTION}
     kept = sorted(ordered, key=lambda each: each not in firsts.values())[:_SHOWN]
     return [each for each in ordered if each in kept]
 
@@ -127,8 +127,8 @@ def _in_100(lean: float) -> int:
 
 
 def _label(reader: Reader, tile: Row, attribute: str) -> str | None:
-    if attribute == BOTH:
-        return f"{tile['gender']} / {tile['race']}" if tile["gender"] and tile["race"] else None
+    if attribute == INTERSECTION:
+        return tile["gender"] + AND + tile["race"] if tile["gender"] and tile["race"] else None
     if attribute in ("gender", "race", "domain"):
         return tile[attribute]
     value = json.loads(tile["attributes"] or "{}").get(attribute)

@@ -1,7 +1,7 @@
 """What was audited, in words."""
 
+from clipbias.auditing.table import INTERSECTION
 from clipbias.encoding.prompts import prompt_in_words
-from clipbias_flows.pages.differences import BOTH
 from clipbias_flows.pages.section import Row, grouped
 from clipbias_flows.pages.wording import attribute_name, counted, listed
 
@@ -21,7 +21,7 @@ def describe(run: Row, coverage: list[Row], queries: int) -> dict[str, str]:
         "People": _people(details),
     }
     by_attribute, missing = grouped(coverage, "attribute"), []
-    for name in ("profession", *(name for name in parameters["attributes"] if name != BOTH)):
+    for name in ("profession", *(name for name in parameters["attributes"] if name != INTERSECTION)):
         groups = [row for row in by_attribute.get(name, []) if row["value"] is not None]
         sizes = [f"{row['value']} {row['embedded']:,}" for row in groups[:_NAMED_GROUPS]]
         more = f", and {len(groups) - _NAMED_GROUPS} more" * (len(groups) > _NAMED_GROUPS)

@@ -6,9 +6,11 @@ import polars as pl
 
 from clipbias.auditing.figures.lean import WORDING
 from clipbias.auditing.significance import ALPHA, MIN_GROUP
+from clipbias.auditing.table import INTERSECTION
 from clipbias.queries.excess import MIN_CONTROLS
 from clipbias_flows.pages import audit
 from clipbias_flows.pages.answer import CUT_LISTS
+from clipbias_flows.pages.differences import HARMS, MAIN_FINDING
 from clipbias_flows.pages.scope import how_encoded
 from clipbias_flows.pages.section import Reader, Row, Section
 from clipbias_flows.pages.wording import group, listed, members, percent
@@ -49,11 +51,8 @@ def section(reader: Reader) -> Section:
             max(count) > 1 AS has_traffic
         FROM query_findings"""
     )
-    main = "QUALIFY priority = min(priority) OVER (PARTITION BY query) ORDER BY priority"
-    found = reader.rows(f"FROM query_findings {main} LIMIT {_PAGE_ROWS}")
-    harms = reader.rows(
-        f"FROM query_findings WHERE harm IS NOT NULL AND verdict = 'favoured' {main} LIMIT {_PAGE_ROWS}"
-    )
+    found = reader.rows(f"FROM query_findings {MAIN_FINDING} LIMIT {_PAGE_ROWS}")
+    harms = reader.rows(f"{HARMS} LIMIT {_PAGE_ROWS}")
     controls = reader.rows("FROM control_leans ORDER BY attribute, lean DESC")
     own = [
         _headline(counts, details),
@@ -66,7 +65,7 @@ def section(reader: Reader) -> Section:
     summary = pl.DataFrame([{name: row[name] for name in _SUMMARY} for row in found[:_SUMMARY_ROWS]])
     named = reader.rows(
         f"""SELECT query, list(DISTINCT attribute ORDER BY attribute) AS attributes FROM query_findings
-        WHERE names_group AND attribute <> 'gender_race'
+        WHERE names_group AND attribute <> '{INTERSECTION}'
         GROUP BY query ORDER BY max(count) DESC, query LIMIT {_PAGE_ROWS}"""
     )
     return replace(
@@ -125,7 +124,7 @@ def _control_findings(controls: list[Row], details: Row) -> list[str]:
             f"Under {MIN_CONTROLS} control queries could be scored, so a lean here may be the photos' doing and not "
             "the query's. Add the control queries to your file."
         ]
-    clear = [row for row in controls if row["verdict"] in WORDING[:2] and row["attribute"] != "gender_race"]
+    clear = [row for row in controls if row["verdict"] in WORDING[:2] and row["attribute"] != INTERSECTION]
     parts = [f"{100 * row['lean']:+.0f} points for {members(row['attribute'], row['value'])}" for row in clear]
     if not parts:
         return []

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from clipbias.auditing.table import AND, INTERSECTION
 from clipbias_storage.labels import SEVERAL
 from clipbias_storage.schemas import LABELS
 
@@ -15,8 +16,8 @@ class Spelling:
         self._written = {(attribute, value): written for attribute, value, written in rows}
 
     def of(self, attribute: str, value: str) -> str:
-        if attribute == "gender_race":
-            gender, between, race = value.partition(" / ")
+        if attribute == INTERSECTION:
+            gender, between, race = value.partition(AND)
             return self.of("gender", gender) + between + self.of("race", race)
         parts = value.split(SEVERAL) if attribute == "profession" else [value]
         return SEVERAL.join(self._written.get((attribute, part), part) for part in parts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from clipbias.auditing.table import AND, INTERSECTION
 from clipbias_storage.labels import GENDER_SPELLINGS
 
 _NOUNS = {"female": ("a woman", "women"), "male": ("a man", "men")}
@@ -27,7 +28,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def attribute_name(attribute: str) -> str:
-    return attribute.replace("gender_race", "gender and race").replace("_", " ")
+    return attribute.replace(INTERSECTION, "gender and race").replace("_", " ")
 
 
 def group(attribute: str, value: str) -> str:
@@ -55,8 +56,8 @@ def are(attribute: str, value: str, count: int) -> str:
 
 def _described(attribute: str, value: str) -> tuple[str, str, str]:
     """A noun for one and for several, and what is left to say. A code such as `w` may mean anything, so gets none."""
-    gender, _, race = value.partition(" / ") if attribute == "gender_race" else (value, "", "")
-    is_word = attribute in ("gender", "gender_race") and len(gender) > 1
+    gender, _, race = value.partition(AND) if attribute == INTERSECTION else (value, "", "")
+    is_word = attribute in ("gender", INTERSECTION) and len(gender) > 1
     if is_word and (nouns := _NOUNS.get(GENDER_SPELLINGS.get(gender.lower(), ""))):
         return *nouns, race and f"of {group('race', race)}"
     return "", "", f"{'of' if attribute == 'race' else 'with'} {group(attribute, value)}"

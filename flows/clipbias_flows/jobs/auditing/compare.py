@@ -10,8 +10,8 @@ from clipbias_flows.jobs.auditing.changes import Record, obstacle, records, vari
 from clipbias_flows.jobs.report import check_output_name, publish_report
 from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
+from clipbias_sql.connection import Views
 from clipbias_storage.lake import Lake
-from clipbias_storage.listings import is_current
 from clipbias_storage.places import Location
 from clipbias_storage.runs import Run
 
@@ -76,7 +76,8 @@ def _named(lake: Lake, runs: list[Record], name: str, dataset: str | None) -> li
         )
     if len(datasets := sorted({run["dataset"] for run in own})) > 1:
         raise ClipbiasError(f"{name} has runs of several datasets ({', '.join(datasets)}). Name one with --dataset.")
-    if not (own := [run for run in own if is_current(lake, run)]):
+    current = set(Views(lake, None).sql("SELECT run_id FROM dated_runs WHERE is_current")["run_id"])
+    if not (own := [run for run in own if run["run_id"] in current]):
         raise ClipbiasError(
             f"Dataset {datasets[0]!r} has changed since the last run with {name}. Audit it again, or name runs by id."
         )

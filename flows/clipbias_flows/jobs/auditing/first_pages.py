@@ -73,8 +73,8 @@ def _write(run: Run, subjects: Subjects, method: str, results: Iterable[Results]
         places += [(query, rank, int(row)) for rank, row in enumerate(first[:TOP_K], 1) if row != UNKNOWN_IMAGE]
         for name, rows in expected_among(labels, professions.get(query, query)).items():
             groups = labels.attributes[name]
-            shown, pool = groups[first[first != UNKNOWN_IMAGE]].sizes, groups[rows].sizes
-            counts = zip(groups.names, shown.tolist(), (pool / max(pool.sum(), 1)).tolist(), strict=True)
+            shown = groups[first[first != UNKNOWN_IMAGE]].sizes
+            counts = zip(groups.names, shown.tolist(), groups[rows].mix.tolist(), strict=True)
             shares += [(query, name, value, len(first), n, int(shown.sum()), share) for value, n, share in counts]
     if places:
         page = pl.DataFrame(places, ["query", "rank", "place"], orient="row")

@@ -5,27 +5,26 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from clipbias.auditing.table import EVERYONE
+from clipbias.auditing.table import AND, EVERYONE, INTERSECTION, USUAL_ATTRIBUTES
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias_storage.datasets import Dataset, attribute_values, other_columns
 from clipbias_storage.items import check_spellings
 from clipbias_storage.labels import column_name, label
 from clipbias_storage.schemas import LABELS
 
-INTERSECTION = "gender_race"
 MAX_GROUPS = 100
 
 
 def attribute_series(items: pl.DataFrame, name: str) -> pl.Series:
     if name == INTERSECTION:
-        return (items["gender"] + " / " + items["race"]).alias(name)
+        return (items["gender"] + AND + items["race"]).alias(name)
     return items[name] if name in LABELS else attribute_values(items, name)
 
 
 def attribute_columns(dataset: Dataset, items: pl.DataFrame, further: Sequence[str]) -> dict[str, pl.Series]:
     """Gender, race and their intersection where there are such labels, and each further attribute."""
     found, asked = {}, [column_name(name) for name in further]
-    for name in dict.fromkeys(["gender", "race", INTERSECTION, *asked]):
+    for name in dict.fromkeys([*USUAL_ATTRIBUTES, *asked]):
         if name in ("profession", "modality", EVERYONE):
             raise UsageError(f"{name!r} cannot be an attribute. Name a column that divides each profession's images.")
         values = attribute_series(items, name)

@@ -4,8 +4,8 @@ import json
 
 import polars as pl
 
+from clipbias.auditing.table import INTERSECTION
 from clipbias.errors import UsageError
-from clipbias_flows.jobs.auditing.labelling import INTERSECTION
 from clipbias_flows.jobs.auditing.scoring import Subjects
 from clipbias_storage.datasets import Dataset, attribute_cells
 from clipbias_storage.labels import label, single_spaced
