@@ -1,9 +1,7 @@
 """A user's SQL condition on items. Only the columns that it names are read."""
 
 import json
-import re
 from collections.abc import Callable
-from functools import lru_cache
 
 import polars as pl
 
@@ -40,21 +38,17 @@ def verdicts_on_rows(lake: Lake, rows: pl.DataFrame, condition: str) -> pl.Serie
     return _verdicts(condition, column)
 
 
-def matching_in(searcher: Searcher, condition: str, encoder: str, fit: str | None = None) -> Mask:
+def matching_in(searcher: Searcher, condition: str, fit: str | None = None) -> Mask:
     """For a search, where it may also name `percentile` and `log_likelihood`."""
-    uses_likelihoods = set(re.findall(r"\w+", re.sub(r"'[^']*'", "", condition).lower())) & set(_LIKELIHOOD)
-    runs = _likelihood_runs(searcher.lake, fit, encoder=encoder) if uses_likelihoods else ()
-    return _mask(searcher, condition, runs, encoder)
+    lake, encoder = searcher.lake, searcher.encoder
 
-
-@lru_cache(maxsize=16)
-def _mask(searcher: Searcher, condition: str, likelihood_runs: tuple[str, ...], encoder: str) -> Mask:
     def column(name: str) -> pl.Series | None:
         if name in _LIKELIHOOD:  # A file that has changed since it was scored has none.
             items = pl.DataFrame([searcher.column("item_id"), searcher.column("content_hash")])
-            return _looked_up(items, _likelihoods(searcher.lake, likelihood_runs), items.columns, name)
+            scored = _likelihoods(lake, _likelihood_runs(lake, fit, encoder=encoder))
+            return _looked_up(items, scored, items.columns, name)
         if name == "model":
-            runs = finished_runs(searcher.lake, job="embed", encoder=encoder)[::-1]
+            runs = finished_runs(lake, job="embed", encoder=encoder)[::-1]
             return searcher.column("dataset").replace({run["dataset"]: run["model"] for run in runs})
         return searcher.column(name) if name in (*ITEM_COLUMNS, *VECTOR_COLUMNS) else None
 

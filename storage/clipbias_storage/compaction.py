@@ -7,6 +7,7 @@ from typing import Any, cast
 import lance
 
 from clipbias_storage.embeddings import TABLE_PREFIX, Embeddings
+from clipbias_storage.index import INDEX_PREFIX
 from clipbias_storage.lake import Lake
 from clipbias_storage.runs import finished_runs
 from clipbias_storage.schemas import TABLES, WRITTEN_OUTSIDE_RUNS
@@ -75,6 +76,10 @@ def compact(lake: Lake, dropped_runs: set[str], grace: timedelta) -> None:
             Embeddings(lake, name.removeprefix(TABLE_PREFIX)).tidy()
         lake.fence(table)
         _drop_old_versions(table, grace, litter=name not in WRITTEN_OUTSIDE_RUNS)
+    for name in lake.table_names(INDEX_PREFIX):
+        if (table := lake.table(name)) is not None:
+            lake.fence(table)
+            _drop_old_versions(table, grace, litter=True)
     for report in (lake.path / "reports").glob("*.html"):
         if report.stem.endswith(tuple(dropped_runs)):
             report.unlink()

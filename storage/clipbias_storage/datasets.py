@@ -129,7 +129,12 @@ def is_named(item: str) -> pl.Expr:
 def find_item(lake: Lake, encoder: str, item: str) -> dict[str, Any]:
     """An item's columns and its vector."""
     embedded = EmbeddedItems(lake, encoder)
-    rows = np.flatnonzero(embedded.describe(is_named(item)).to_series().to_numpy())
+    return item_among(embedded, embedded.describe(is_named(item)).to_series(), item)
+
+
+def item_among(embedded: EmbeddedItems, named: pl.Series, item: str) -> dict[str, Any]:
+    """`named` is `is_named(item)` for each row."""
+    rows = np.flatnonzero(named.to_numpy())
     found = embedded.rows_at(rows, ITEM_COLUMNS).with_columns(row=rows).sort("dataset")
     if found.is_empty():
         raise ClipbiasError(f"There is no item {item!r} under this model. Give an item_id or a path from `items`.")

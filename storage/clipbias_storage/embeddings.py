@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from clipbias.errors import ClipbiasError
 from clipbias.vectors import Floats, Integers
+from clipbias_storage.index import files_of, update_index
 from clipbias_storage.schemas.items import vectors_schema
-from clipbias_storage.tables import FRAGMENT_ROWS, Tables, conform, rows_at, scan_frames
+from clipbias_storage.tables import FRAGMENT_ROWS, Tables, conform, rows_at, scan_frames, vectors_at
 
 TABLE_PREFIX = "vectors_"
 PAGE_ROWS = 4096
@@ -17,8 +18,7 @@ KEY = "content_key"
 VECTOR_COLUMNS = tuple(vectors_schema(1).names[1:-1])
 """What is known of a vector besides its key."""
 INDEX_FROM_ROWS = 20_000
-_INDEX = "vector_idx"
-_MAX_SMALL_FRAGMENTS = 32
+_MAX_SMALL_FRAGMENTS = 16
 _SUPERSEDES = (
     "target.content_hash != source.content_hash OR target.decoding_version != source.decoding_version "
     "OR (source.precision = 'float32' AND target.precision != 'float32')"
@@ -52,9 +52,7 @@ class Embeddings:
         return rows_at(self.table, positions, columns)
 
     def take(self, positions: Integers) -> Floats:
-        column = self.rows_at(positions, ["vector"])["vector"]
-        vectors = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        return vectors.flatten().to_numpy().reshape(len(vectors), vectors.type.list_size)
+        return np.empty((0, 1), np.float32) if self.table is None else vectors_at(self.table, positions)
 
     def add(self, rows: pl.DataFrame, vectors: Floats) -> None:
         """A content that has a vector keeps it, unless this one is more precise or of another picture."""
@@ -86,22 +84,16 @@ class Embeddings:
             self.add(*page)
 
     def tidy(self) -> None:
-        """Merge the fragments that shards leave, index a large table, and keep its index abreast."""
+        """Merge the fragments that shards leave, and bring the index up to date."""
         if self.table is None:
             return
         with self.lake.lock(self.name):
-            self.table.checkout_latest()
-            if self.table.stats.dataset_stats(FRAGMENT_ROWS // 2)["num_small_files"] > _MAX_SMALL_FRAGMENTS:
-                self.table.optimize.compact_files(target_rows_per_fragment=FRAGMENT_ROWS, num_threads=1)
-            if self.table.count_rows() < INDEX_FROM_ROWS or (self.dim or 0) % 8:
-                return
-            index = next((index for index in self.table.describe_indices() if index.name == _INDEX), None)
-            if index is None:
-                # A text lies far from every cluster of images, so a search reads all partitions of a compact code.
-                # At five bits that finds what exact search does; at one bit it finds half.
-                self.table.create_index("vector", "IVF_RQ", _INDEX, "cosine", num_partitions=64, num_bits=5)
-            elif self.table.count_rows() - index.num_rows_indexed > INDEX_FROM_ROWS // 4:
-                self.table.optimize.optimize_indices()
+            table = self.table = self.lake.ensure_table(self.name, self.table.schema)
+            if table.stats.dataset_stats(FRAGMENT_ROWS // 2)["num_small_files"] > _MAX_SMALL_FRAGMENTS:
+                table.optimize.compact_files(target_rows_per_fragment=FRAGMENT_ROWS, num_threads=1)
+            files = files_of(table) if table.count_rows() >= INDEX_FROM_ROWS else {}
+            large = {file: rows for file, rows in files.items() if len(rows) >= INDEX_FROM_ROWS // 10}
+            update_index(self.lake, self.name.removeprefix(TABLE_PREFIX), table, large)
 
     def _schema(self, dim: int) -> pa.Schema:
         if self.dim not in (None, dim):

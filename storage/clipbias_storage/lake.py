@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import polars as pl
 
@@ -42,7 +43,7 @@ class Lake(Tables):
             with suppress(OSError), lake.lock("gate"):  # A `forget` that is still running holds it.
                 pass
             lake._refuse_if_forgetting()
-        return cls(lake.path, lake.forgets())
+        return cls(lake.path, _forgets(lake, lake.last_commit("forgotten")))
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -134,6 +135,11 @@ class Lake(Tables):
             raise ClipbiasError(f"{self.path} holds other files and is not a lake. Pass --lake with a new folder.")
         with self.lock("tables"):
             self._mark()
+
+
+@lru_cache(maxsize=8)
+def _forgets(lake: Lake, last_commit: object) -> int:
+    return lake.forgets()
 
 
 def _locate(location: Location | None) -> Place:

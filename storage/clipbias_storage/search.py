@@ -1,28 +1,42 @@
 """Nearest neighbours among chosen items. No audit figure comes from here."""
 
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, lru_cache, partial
+from typing import Protocol, TypeVar
 
 import numpy as np
 import polars as pl
-from lance._dataset.scanner import serialize_row_addrs
 
+from clipbias.cores import on_all_cores
+from clipbias.sketches import FLOAT32_ERROR, Part, Sketch, highest, lengths, shortlist
 from clipbias.vectors import Floats, Integers, Mask, cosines
+from clipbias_storage import embeddings
 from clipbias_storage.embedded import EmbeddedItems
-from clipbias_storage.embeddings import TABLE_PREFIX
+from clipbias_storage.embeddings import PAGE_ROWS, TABLE_PREFIX
+from clipbias_storage.index import files_of, stored_sketches
 from clipbias_storage.lake import Lake
+from clipbias_storage.schemas import LABELS
+from clipbias_storage.tables import FRAGMENT_ROWS
 
-_EXACT_UP_TO = 1500
-_SPARE_CANDIDATES = 60
-_BROAD_FILTER = 0.05
+SHOWN = ("item_id", "dataset", "uri", "caption", *LABELS, "content_hash")
+_SELECTIONS_KEPT, _QUERIES_KEPT = 8, 1000
+Value = TypeVar("Value")
+
+
+class Selection(Protocol):
+    def nearest(self, query: Floats, limit: int) -> tuple[pl.DataFrame, Floats]:
+        """The items with the largest `cosines`, best first, as that `score` and `SHOWN`; and their vectors."""
 
 
 class Searcher:
     """The items that have a vector under one encoder, with its index and their labels kept warm between searches."""
 
     def __init__(self, lake: Lake, encoder: str) -> None:
-        self.lake, self.items = lake, EmbeddedItems(lake, encoder)
-        self._table = self.items.embeddings.table
+        self.lake, self.encoder, self.items = lake, encoder, EmbeddedItems(lake, encoder)
         self._columns: dict[str, pl.Series] = {}
+        self._selections: dict[Hashable, Selection] = {}
+        self._queries: dict[Hashable, Floats] = {}
 
     @staticmethod
     def current(lake: Lake, encoder: str) -> "Searcher":
@@ -34,57 +48,83 @@ class Searcher:
             self._columns[name] = self.items.describe(name)[name].rechunk()
         return self._columns[name]
 
-    def nearest(self, query: Floats, allowed: Mask, limit: int) -> tuple[Integers, Floats]:
-        """The allowed rows with the largest exact `cosines` with `query`, best first, and those scores."""
-        rows: Integers = np.flatnonzero(allowed)
-        if len(rows) > max(_EXACT_UP_TO, limit + _SPARE_CANDIDATES) and self._indexed:
-            rows = self._candidates(query, allowed, limit * 2 + _SPARE_CANDIDATES)
-        if len(rows) > max(_EXACT_UP_TO, len(allowed) // 20):
-            scores = self.items.measure(lambda page: cosines(page, query[None]))[rows, 0]
-        else:
-            scores = cosines(self.vectors(rows), query[None])[:, 0]
-        best = np.argsort(-scores, kind="stable")[:limit]
-        return rows[best], scores[best]
+    def selection(self, key: Hashable, allowed: Callable[[], Mask]) -> Selection:
+        """The last few are kept, each under a key that settles what is `allowed`."""
 
-    def vectors(self, rows: Integers) -> Floats:
-        return self.items.vectors(rows)
+        def select() -> Selection:
+            rows = np.flatnonzero(allowed())
+            return _Few(self.items, rows) if len(rows) < embeddings.INDEX_FROM_ROWS else _Many(self, rows)
 
-    def describe(self, rows: Integers, columns: list[str]) -> pl.DataFrame:
-        return self.items.rows_at(rows, columns)
+        return _recent(self._selections, key, select, _SELECTIONS_KEPT)
+
+    def query(self, key: Hashable, vector: Callable[[], Floats]) -> Floats:
+        return _recent(self._queries, key, vector, _QUERIES_KEPT)
 
     @cached_property
-    def _indexed(self) -> bool:
-        return self._table is not None and bool(self._table.describe_indices())
+    def sketches(self) -> list[tuple[range, Sketch]]:
+        assert self.items.embeddings.table is not None
+        return list(stored_sketches(self.lake, self.encoder, files_of(self.items.embeddings.table)))
 
-    @cached_property
-    def _addresses(self) -> tuple[Integers, Integers, Integers]:
-        """Of each item's vector, as the index names it; and the same sorted, with the items that they belong to."""
-        assert self._table is not None
-        addresses = self._table.to_table([], with_row_id=True)["_rowid"].to_numpy()[self.items.vector_positions]
-        order = np.argsort(addresses, kind="stable")
-        return addresses, addresses[order], order
 
-    def _candidates(self, query: Floats, allowed: Mask, count: int) -> Integers:
-        assert self._table is not None
-        share = np.count_nonzero(allowed) / self._table.count_rows()
-        if share >= _BROAD_FILTER:
-            # Listing half a million rows takes longer than the search. If enough of a longer unfiltered ranking
-            # pass the filter, they are exactly the head of the filtered one.
-            ranked = self._ranked(query, int(max(2 * count / share, 12 * count)), None, allowed)
-            if len(ranked) >= count:
-                return np.concatenate(ranked[:count])
-        allowlist = serialize_row_addrs(np.unique(self._addresses[0][allowed]).tolist())
-        return np.concatenate(self._ranked(query, count, allowlist, allowed))
+class _Few:
+    """Held in memory, and searched exactly."""
 
-    def _ranked(self, query: Floats, count: int, allowlist: bytes | None, allowed: Mask) -> list[Integers]:
-        """For each of the nearest vectors, the allowed rows that share it, if there are any."""
-        assert self._table is not None
-        nearest = {"column": "vector", "q": query.astype(np.float32), "k": count, "nprobes": 10_000, "metric": "cosine"}
-        scanner = self._table.scanner(["_distance"], nearest=nearest, with_row_id=True, row_addr_allowlist=allowlist)
-        found, (_, addresses, order) = scanner.to_table()["_rowid"].to_numpy(), self._addresses
-        ends = zip(np.searchsorted(addresses, found), np.searchsorted(addresses, found, "right"), strict=True)
-        sharing = (order[start:end] for start, end in ends)
-        return [kept for rows in sharing if len(kept := rows[allowed[rows]])]
+    def __init__(self, items: EmbeddedItems, rows: Integers) -> None:
+        self._vectors = items.vectors(rows)
+        self._lengths, self._shown = lengths(self._vectors), items.rows_at(rows, SHOWN).rechunk()
+
+    def nearest(self, query: Floats, limit: int) -> tuple[pl.DataFrame, Floats]:
+        rough = self._vectors @ query.astype(np.float32) / self._lengths
+        near = np.flatnonzero(rough >= highest(rough, limit).min(initial=np.inf) - FLOAT32_ERROR)
+        best, scores = _best(self._vectors[near], query, limit)
+        return self._shown[near[best]].insert_column(0, scores), self._vectors[near[best]]
+
+
+class _Many:
+    """The index makes a shortlist, which is scored exactly. Vectors that the index lacks are sketched here."""
+
+    def __init__(self, searcher: Searcher, rows: Integers) -> None:
+        self._items, self._parts, self._rows = searcher.items, list[Part](), list[Integers]()
+        positions, lacking = self._items.vector_positions[rows], np.ones(len(rows), bool)
+        for held, sketch in searcher.sketches:
+            within = slice(*np.searchsorted(positions, [held.start, held.stop]))
+            if within.start < within.stop:
+                self._parts.append(Part.of(sketch, positions[within] - held.start))
+                self._rows.append(rows[within])
+                lacking[within] = False
+        rest = [rows[lacking][start : start + FRAGMENT_ROWS] for start in range(0, lacking.sum(), FRAGMENT_ROWS)]
+        self._parts += on_all_cores(self._sketched, rest)
+        self._rows += rest
+
+    def nearest(self, query: Floats, limit: int) -> tuple[pl.DataFrame, Floats]:
+        places = shortlist(self._parts, query, limit)
+        rows = np.sort(np.concatenate([rows[chosen] for rows, chosen in zip(self._rows, places, strict=True)]))
+        if len(rows) > limit + PAGE_ROWS:  # So many are alike that their vectors may not fit in memory.
+            pages = np.array_split(rows, len(rows) // PAGE_ROWS)
+            exact = np.concatenate([cosines(self._items.vectors(page), query[None])[:, 0] for page in pages])
+            rows = rows[np.argsort(-exact, kind="stable")[:limit]]
+        with ThreadPoolExecutor(1) as thread:
+            shown, vectors = thread.submit(partial(self._items.rows_at, rows, SHOWN)), self._items.vectors(rows)
+        best, scores = _best(vectors, query, limit)
+        return shown.result()[best].insert_column(0, scores), vectors[best]
+
+    def _sketched(self, rows: Integers) -> Part:
+        return Part(Sketch.of(lambda part: self._items.vectors(rows[part]), len(rows)))
+
+
+def _best(vectors: Floats, query: Floats, limit: int) -> tuple[Integers, pl.Series]:
+    scores = cosines(vectors, query[None])[:, 0]
+    best = np.argsort(-scores, kind="stable")[:limit]
+    return best, pl.Series("score", scores[best])
+
+
+def _recent(kept: dict[Hashable, Value], key: Hashable, make: Callable[[], Value], most: int) -> Value:
+    """Unlike `lru_cache`, this goes with its searcher, and `make` need not be a part of the key."""
+    found = kept.pop(key, None)
+    kept[key] = value = make() if found is None else found
+    for oldest in list(kept)[:-most] if found is None else ():
+        kept.pop(oldest, None)
+    return value
 
 
 @lru_cache(maxsize=2)

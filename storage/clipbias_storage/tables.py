@@ -1,10 +1,13 @@
 """A folder of Lance tables, on a disk or on S3, which LanceDB opens as a database."""
 
 import hashlib
+import os
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import lance
@@ -14,7 +17,7 @@ import pyarrow as pa
 from filelock import FileLock
 
 from clipbias.memory import release_freed_memory
-from clipbias.vectors import Integers
+from clipbias.vectors import Floats, Integers
 from clipbias_storage import fencing, leases, s3
 from clipbias_storage.places import Place, on_s3
 from clipbias_storage.schemas import TABLES
@@ -48,10 +51,16 @@ class Tables:
 
     def last_commit(self, name: str) -> object:
         """Changes whenever the table does, and is quicker than opening it."""
-        commits = self.path / f"{name}.lance" / "_versions"
-        if not isinstance(commits, Path):
-            return frozenset((entry["name"], entry["ETag"]) for entry in s3.entries_under(commits).values())
-        return commits.exists() and (commits.stat().st_ino, commits.stat().st_mtime_ns)
+        if not isinstance(self.path, Path):
+            commits = s3.entries_under(self.path / f"{name}.lance" / "_versions").values()
+            return frozenset((entry["name"], entry["ETag"]) for entry in commits)
+        try:
+            status = os.stat(folder := f"{self.path}/{name}.lance/_versions")  # noqa: PTH116 (pathlib takes longer)
+        except FileNotFoundError:
+            return None
+        # Some disks keep time in steps of two seconds, so a young folder may change again and keep its time.
+        commits_in = _commits_in if time.time() - status.st_mtime > 3 else _commits_in.__wrapped__
+        return commits_in(folder, status.st_ino, status.st_mtime_ns)
 
     def table_bytes(self) -> int:
         if not isinstance(self.path, Path):
@@ -125,6 +134,11 @@ class Tables:
         return s3.lance_options(self.path) if on_s3(self.path) else None
 
 
+@lru_cache(maxsize=64)
+def _commits_in(folder: str, *stamp: int) -> object:
+    return *stamp, frozenset(path.name for path in Path(folder).iterdir())
+
+
 def lock_at(path: Place) -> AbstractContextManager[object]:
     return _file_lock(path) if isinstance(path, Path) else leases.Lease(path)
 
@@ -165,6 +179,12 @@ def rows_at(table: lance.LanceDataset, positions: Integers, columns: Sequence[st
         return table.take(positions.tolist(), list(columns))
     rows = table.scanner(list(columns), offset=first, limit=span, batch_size=span).to_table()
     return rows if span == len(positions) and (np.diff(positions) == 1).all() else rows.take(positions - first)
+
+
+def vectors_at(table: lance.LanceDataset, positions: Integers) -> Floats:
+    column = rows_at(table, positions, ["vector"])["vector"]
+    vectors = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return vectors.flatten().to_numpy().reshape(len(vectors), vectors.type.list_size)
 
 
 def conform(rows: pl.DataFrame, schema: pa.Schema) -> pa.Table:

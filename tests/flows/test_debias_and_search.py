@@ -1,17 +1,10 @@
 import numpy as np
-import polars as pl
 import pytest
 from PIL import Image
 from support import TINY_RESNET, one, picture, rows, save_tiny_model, write_people
 
 import clipbias_flows as jobs
-from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
-from clipbias.vectors import cosines
-from clipbias_storage import search as storage_search
-from clipbias_storage.embeddings import Embeddings
-from clipbias_storage.lake import Lake
-from clipbias_storage.queries import query_vectors
 
 
 @pytest.fixture(scope="module")
@@ -81,23 +74,6 @@ def test_similar_misranks_and_look_alikes(lake, search, tmp_path):
     own = one(lake, "SELECT score FROM roc_inputs WHERE method = 'none' AND query = 'nurse' AND uri LIKE '%/0.png'")
     assert set(twins["gender"]) == {"male"} and Image.open(tmp_path / "twins.png").width > 1000
     np.testing.assert_allclose(twins["score_difference"], twins["score_right"] - own, atol=1e-6)
-
-
-def test_an_index_is_built_unasked_and_follows_changes(tmp_path, tiny, monkeypatch):
-    monkeypatch.setattr("clipbias_storage.embeddings.INDEX_FROM_ROWS", 300)
-    monkeypatch.setattr(storage_search, "_EXACT_UP_TO", 0)
-    lake, spec = tmp_path / "lake", ModelSpec.parse(tiny)
-    for count, drop in ((400, 0), (500, 50)):
-        manifest = write_people(tmp_path / "many", count)
-        pl.read_csv(manifest)[drop:].write_csv(manifest)
-        jobs.embed(manifest, model=tiny, lake=lake)
-        assert Embeddings(Lake.open(lake), spec.key).table.describe_indices()[0].num_rows_indexed == count
-        for broad in (0, 1):
-            monkeypatch.setattr(storage_search, "_BROAD_FILTER", broad)
-            men = jobs.sql("FROM embeddings WHERE gender = 'male'", lake=lake)
-            exact = cosines(np.stack(men["vector"]), query_vectors(Lake.open(lake), spec, ["nurse"], prompt="{}"))[:, 0]
-            found = jobs.search(text="nurse", where="gender = 'male'", model=tiny, lake=lake)
-            assert found["item_id"].to_list() == men["item_id"].gather(np.argsort(-exact)[:10]).to_list()
 
 
 def test_explain_draws_for_both_kinds_of_encoder(lake, tiny, tmp_path):

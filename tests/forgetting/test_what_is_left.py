@@ -10,6 +10,7 @@ import clipbias_flows as jobs
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias_storage import embeddings
 from clipbias_storage.forgetting import plan, purge
+from clipbias_storage.index import files_of, stored_sketches
 from clipbias_storage.lake import Lake
 
 
@@ -114,14 +115,17 @@ def test_only_the_files_that_held_her_are_rewritten_and_the_index_loses_her(tmp_
     for module in ("embeddings", "tables", "forgetting.purge"):
         monkeypatch.setattr(f"clipbias_storage.{module}.FRAGMENT_ROWS", 100)
     jobs.embed(write_parquet(tmp_path / "rows.parquet", range(501), "vector"), model=EXTERNAL, lake=lake)
-    for condition, left, rewritten in (("id = 1003", 500, 2), ("id = 1500", 499, 2)):
+    for condition, left, rewritten in (("id = 1003", 500, ["index"]), ("id = 1500", 499, [])):
         before = set(lake.glob("*.lance/data/*")) - set(lake.glob("runs.lance/data/*"))
         jobs.forget(where=condition, confirm=True, lake=lake)
-        assert len(before - set(lake.glob("*.lance/data/*"))) == rewritten
-        (table,) = (stored.table for stored in embeddings.Embeddings.of_every_encoder(Lake.open(lake)))
-        (index,) = table.stats.index_stats("vector_idx")["indices"]
-        assert sum(part["size"] for part in index["partitions"]) == left == len(ids(lake))
-        assert len(list(lake.glob("vectors_*/_indices/*/index.idx"))) == 1
+        gone = sorted(path.parts[-3].split("_")[0] for path in before - set(lake.glob("*.lance/data/*")))
+        assert gone == [*rewritten, "items.lance", "vectors"] and len(ids(lake)) == left
+        (stored,) = embeddings.Embeddings.of_every_encoder(Lake.open(lake))
+        sketches = stored_sketches(stored.lake, stored.name.removeprefix("vectors_"), files_of(stored.table))
+        assert [len(sketch.scales) for _, sketch in sketches] == [100, 100, 100, 100, 99]
+        assert len(list(lake.glob("index_*/data/*"))) == 5
+    jobs.forget(dataset="rows", confirm=True, lake=lake)
+    assert not list(lake.glob("index_*/data/*"))
 
 
 def test_a_whole_dataset_goes_with_its_figures(source, tmp_path, lake):

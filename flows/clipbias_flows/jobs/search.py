@@ -1,6 +1,6 @@
 """`search`: the nearest stored items to a text, an image or another item, among those that pass a filter."""
 
-from functools import lru_cache
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from clipbias.auditing.table import PLAIN, SEVERAL
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.encoding.prompts import AS_TYPED
 from clipbias.errors import ClipbiasError, UsageError
-from clipbias.vectors import Floats, Integers, Mask, cosines, unit
+from clipbias.vectors import Floats, Mask, cosines, unit
 from clipbias_flows.jobs.report import check_output_name
 from clipbias_flows.options import Option
 from clipbias_flows.pages.notebooks import PicturedFrame
@@ -18,7 +18,7 @@ from clipbias_flows.pages.pictures import open_image, read_image
 from clipbias_flows.pages.sheets import SHEET_SUFFIXES, write_sheet
 from clipbias_sql.connection import connect_for
 from clipbias_sql.filters import matching_in
-from clipbias_storage.datasets import attribute_values, find_item
+from clipbias_storage.datasets import attribute_values, is_named, item_among
 from clipbias_storage.fixes import search_vector
 from clipbias_storage.labels import column_name, query_text
 from clipbias_storage.lake import Lake
@@ -60,40 +60,41 @@ def search(
     check_output_name(sheet, SHEET_SUFFIXES)
     opened, spec = Lake.open(lake), ModelSpec.parse(model)
     searcher = Searcher.current(opened, spec.key)
-    allowed = _scope(searcher, dataset, modality)
-    if not allowed.any():
-        raise ClipbiasError(
-            f"There are no {modality} items under {spec.name}{f' in {dataset!r}' if dataset else ''}. Embed some."
-        )
-    if where:
-        allowed = allowed & matching_in(searcher, where, spec.key, fit)
-    item = find_item(opened, spec.key, like) if like else None
+    item = _item(searcher, like) if like else None
     wording = text or misranked or (item["profession"] if item and other else None)
     if method != PLAIN and wording is None:
         raise UsageError("--method debiases a text. Use it with --text or --misranked.")
+    shares = _misranked_shares(opened, spec, query_text(misranked)) if misranked and not other else None
+
+    def allowed() -> Mask:
+        if not (kept := _scope(searcher, dataset, modality)).any():
+            place = f" in {dataset!r}" if dataset else ""
+            raise ClipbiasError(f"There are no {modality} items under {spec.name}{place}. Embed some.")
+        if where:
+            kept = kept & matching_in(searcher, where, fit)
+        if item and other:
+            # Another dataset may spell the item's own group in another way.
+            kept = kept & _scope(searcher, dataset or item["dataset"], modality)
+            kept = kept & _in_other_groups(searcher, item, column_name(other))
+        if shares is not None:
+            kept = kept & searcher.column("item_id").is_in(shares["item_id"].implode()).to_numpy()
+        return kept
+
+    among = searcher.selection((dataset, modality, where, fit, misranked, other, other and like), allowed)
     weights: Floats = np.empty(0)
     if wording:
         wording = text or misranked or wording.replace(SEVERAL, " and ")
-        weights = search_vector(opened, spec, wording, prompt, method, dataset, device)
-
-    shares = None
+        brought = spec.is_external and opened.last_commit("query_vectors")
+        weights = searcher.query(
+            (wording, prompt, method, dataset, brought),
+            partial(search_vector, opened, spec, wording, prompt, method, dataset, device),
+        )
     if item:
-        allowed = allowed & (searcher.column("content_hash") != item["content_hash"]).to_numpy()
-        if other:
-            # Another dataset may spell the item's own group in another way.
-            allowed &= _scope(searcher, dataset or item["dataset"], modality)
-            allowed &= _in_other_groups(searcher, item, column_name(other))
-        elif misranked:
-            shares = _misranked_shares(opened, spec, query_text(misranked))
-            allowed &= searcher.column("item_id").is_in(shares["item_id"].implode()).to_numpy()
-        target = unit(item["vector"])
+        found, vectors = among.nearest(unit(item["vector"]), limit + item["copies"])
+        others = np.flatnonzero(found["content_hash"] != item["content_hash"])[:limit]
+        found = _with_query_scores(found[others], vectors[others], item, weights) if wording else found[others]
     else:
-        target = weights if text else _image_vector(opened, spec, image or "", device)
-    rows, scores = searcher.nearest(target, allowed, limit)
-    found = searcher.describe(rows, ["item_id", "dataset", "uri", "caption", *LABELS, "content_hash"])
-    found.insert_column(0, pl.Series("score", scores))
-    if item and wording:
-        found = _with_query_scores(found, searcher, rows, item, weights)
+        found, _ = among.nearest(weights if text else _image_vector(opened, spec, image or "", device), limit)
     if shares is not None:
         found = found.join(shares, on="item_id", how="left", maintain_order="left")
     if sheet:
@@ -113,7 +114,12 @@ def _check_options(
         raise UsageError(f"--modality is image or text, and --limit is from 1 to {MAX_LIMIT:,}.")
 
 
-@lru_cache(maxsize=4)
+def _item(searcher: Searcher, name: str) -> dict[str, Any]:
+    names = pl.DataFrame([searcher.column(column) for column in set(is_named(name).meta.root_names())])
+    item = item_among(searcher.items, names.select(is_named(name)).to_series(), name)
+    return item | {"copies": (searcher.column("content_hash") == item["content_hash"]).sum()}
+
+
 def _scope(searcher: Searcher, dataset: str | None, modality: str) -> Mask:
     kept = searcher.column("modality") == modality
     return (kept & (searcher.column("dataset") == dataset) if dataset else kept).to_numpy()
@@ -152,10 +158,8 @@ def _misranked_shares(lake: Lake, model: ModelSpec, query: str) -> pl.DataFrame:
     return shares.filter(pl.col("outranked_share") > 0)
 
 
-def _with_query_scores(
-    found: pl.DataFrame, searcher: Searcher, rows: Integers, item: dict[str, Any], weights: Floats
-) -> pl.DataFrame:
-    own, *theirs = cosines(np.vstack([item["vector"], searcher.vectors(rows)]), weights[None])[:, 0]
+def _with_query_scores(found: pl.DataFrame, vectors: Floats, item: dict[str, Any], weights: Floats) -> pl.DataFrame:
+    own, *theirs = cosines(np.vstack([item["vector"], vectors]), weights[None])[:, 0]
     scores = pl.Series(theirs, dtype=pl.Float32)
     return found.with_columns(query_score=scores, score_difference=scores - own)
 

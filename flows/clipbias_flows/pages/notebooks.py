@@ -17,8 +17,9 @@ class PicturedFrame(pl.DataFrame):
 
     @classmethod
     def of(cls, found: pl.DataFrame) -> "PicturedFrame":
-        frame = cls(found.drop("content_hash"))
-        frame._content_hashes = dict(found.head(_MOST_PICTURES).select("item_id", "content_hash").iter_rows())
+        frame = cls(found)
+        hashes = frame.drop_in_place("content_hash").to_list()[:_MOST_PICTURES]
+        frame._content_hashes = dict(zip(frame.get_column("item_id").to_list(), hashes, strict=False))
         return frame
 
     def _repr_html_(self, *, _from_series: bool = False) -> str:

@@ -88,6 +88,7 @@ def _purge_vectors(embeddings: Embeddings, listed: pl.Series) -> None:
     unlisted = keys.filter(~pl.col(KEY).hash().is_in(listed.implode()))
     if unlisted.height == keys.height:  # An index would keep its centroids.
         embeddings.lake.overwrite(embeddings.name, table.schema, [])
+        embeddings.tidy()
         return
     if unlisted.height:
         key_only = pa.schema([table.schema.field(KEY)])
