@@ -24,9 +24,6 @@ _ACTIVATIONS: dict[str, Any] = {
 _TOLERANCES = {torch.float32: 1e-3, torch.bfloat16: 6e-2}
 """As a share of a vector's length. Rounding alone stays under a third of each."""
 _TYPICAL_ROWS = 800
-_SOFTMAX_LANES = 16
-_CACHED_LOGITS = 320_000
-_SHORT_SEQUENCE = 77
 
 
 def pick_device(name: str | None) -> torch.device:
@@ -67,26 +64,6 @@ def check_agreement(ours: Tensor, theirs: Tensor, dtype: torch.dtype) -> None:
 
 def _probe(*shape: int) -> Tensor:
     return torch.randn(shape, generator=torch.Generator().manual_seed(0))
-
-
-def attend(query: Tensor, key: Tensor, value: Tensor, *, causal: bool) -> Tensor:
-    """Each of (n, heads, length, width) gives (n, length, heads * width).
-
-    For short sequences in bfloat16, two oneDNN products take under half the time of torch's fused CPU kernel.
-    They round the logits, which adds no error to ViT-B/32's likelihoods, but 60% to that of ViT-L/14's 257 tokens.
-    """
-    n, heads, length, width = query.shape
-    if query.dtype != torch.bfloat16 or length > _SHORT_SEQUENCE or not uses_onednn(query.device):
-        return functional.scaled_dot_product_attention(query, key, value, is_causal=causal).transpose(1, 2).flatten(2)
-    padding = -length % _SOFTMAX_LANES
-    mask = query.new_full((length, length + padding), -torch.inf)
-    mask[:, :length] = mask[:, :length].triu(1) if causal else 0
-    mixed, step = query.new_empty(n, length, heads, width), max(_CACHED_LOGITS // (heads * mask.numel()), 1)
-    for part in (slice(start, start + step) for start in range(0, n, step)):
-        keys, values = (functional.pad(side[part], (0, 0, 0, padding)).flatten(0, 1) for side in (key, value))
-        logits = torch.baddbmm(mask, query[part].flatten(0, 1), keys.mT, alpha=width**-0.5)
-        mixed[part] = torch.bmm(logits.softmax(-1), values).unflatten(0, (-1, heads)).transpose(1, 2)
-    return mixed.flatten(2)
 
 
 class PackedLinear:

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from clipbias.encoding.kernels import PackedLinear, attend
+from clipbias.encoding.attention import attend
+from clipbias.encoding.kernels import PackedLinear
 
 _QUICK_GELU_SLOPE = 1.702
 

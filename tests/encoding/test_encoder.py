@@ -5,6 +5,7 @@ import torch
 from support import TINY_RESNET, TINY_VIT, encoded, picture, save_tiny_model
 
 from clipbias.encoding import kernels
+from clipbias.encoding.attention import attend
 from clipbias.encoding.names import ModelSpec
 from clipbias.encoding.open_clip_models import OpenClipEncoder
 from clipbias.encoding.pool import EncoderPool
@@ -42,11 +43,13 @@ def test_both_precisions_follow_open_clip(tmp_path, monkeypatch, architecture, o
 
 
 @pytest.mark.parametrize("causal", [False, True])
-@pytest.mark.parametrize("length", [1, 16, 77, 257])
+@pytest.mark.parametrize("length", [1, 16, 77, 196, 257])
 def test_bfloat16_attention_follows_torchs_in_float32(length, causal):
     sides = torch.randn(3, 11, 12, length, 64, generator=torch.Generator().manual_seed(0)).bfloat16()
+    sides[:2, 3, 5] += 5  # Logits of about 200 and -200, whose exponentials no float32 holds.
+    sides[:2, 4, 0] += torch.tensor([5, -5])[:, None, None]
     exact = torch.nn.functional.scaled_dot_product_attention(*sides.float(), is_causal=causal)
-    ours = kernels.attend(*sides, causal=causal).float()
+    ours = attend(*sides, causal=causal).float()
     assert relative_error(ours.flatten(0, 1).numpy(), exact.transpose(1, 2).flatten(2).flatten(0, 1)) < 1e-2
 
 
