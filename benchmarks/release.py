@@ -26,7 +26,7 @@ def main() -> None:
         ("forget one item", ("forget", "photos/500000.jpg", "--yes"), ()),
     ):
         ours = command(*arguments, *further, "--lake", new)
-        theirs = command(*arguments, "--lake", old, environment=_released())
+        theirs = command(*arguments, "--lake", old, environment=released())
         row(name, ours.seconds, ours.gigabytes, theirs.seconds, theirs.gigabytes, theirs.seconds / ours.seconds)
     for lake in (old, new):
         shutil.rmtree(lake)
@@ -38,13 +38,13 @@ def _copy(name: str) -> Path:
         source = synthetic_source(_SIZE)
         embedding = ("embed", source["source"], "--vectors", source["vectors"], "--model", DEFAULT_MODEL)
         for arguments in ((*embedding, "--dataset", DATASET), _AUDIT):
-            command(*arguments, "--lake", original, environment=_released())
+            command(*arguments, "--lake", original, environment=released())
     shutil.rmtree(copy, ignore_errors=True)
     return Path(shutil.copytree(original, copy))
 
 
 @cache
-def _released() -> dict[str, str]:
+def released() -> dict[str, str]:
     """Under it, a new Python process imports that release."""
     code = HOME / _COMMIT
     code.mkdir(parents=True, exist_ok=True)

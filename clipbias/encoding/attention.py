@@ -1,4 +1,4 @@
-"""Attention of every token to every other. In bfloat16, two oneDNN products take a third of torch's CPU kernel's time."""
+"""Attention of every token to every other. In bfloat16, two oneDNN products are far faster than torch's CPU kernel."""
 
 import math
 
