@@ -33,6 +33,7 @@ SCORES = tuple(_RANGES)
 _COMPARED = ["gender_change", "race_change", "age_change", "profession_gain"]
 _APPARENT = ("apparent_gender", "apparent_race")
 _PAIR = ["parent_id", "query"]
+_LEAST_GAIN = 0.01
 
 
 def outcomes(edits: pl.DataFrame) -> list[Row]:
@@ -72,6 +73,23 @@ def comparisons(edits: pl.DataFrame) -> list[Row]:
         if len(rungs) > 1:
             rows += _compared(method, SAME_GAIN, ours, _at_the_gain_of(ours, rungs), _COMPARED[:-1])
     return rows
+
+
+def gains_kept(edits: pl.DataFrame) -> dict[tuple[str, str], float]:
+    """By method and query, the share of the plain edit's gain that is left on the same faces, if it had one to keep.
+
+    A mean over queries would hide those that a method makes fair only by hardly editing.
+    """
+    done = edits.filter(status="done").select("method", *_PAIR, "profession_gain")
+    plain = done.filter(method=PLAIN).select(*_PAIR, plain="profession_gain")
+    means = (
+        done.filter(~pl.col("method").is_in([PLAIN, *WEAKENED]))
+        .join(plain, on=_PAIR, maintain_order="left")
+        .group_by("method", "query", maintain_order=True)
+        .agg(pl.col("profession_gain", "plain").mean())
+        .filter(pl.col("plain") >= _LEAST_GAIN)
+    )
+    return {(method, query): max(gain / whole, 0) for method, query, gain, whole in means.rows()}
 
 
 def _on_the_same_edits(methods: list[pl.DataFrame]) -> list[pl.DataFrame]:

@@ -11,7 +11,7 @@ from clipbias.editing.directions import FaceSample
 from clipbias.editing.faces import Face
 from clipbias.editing.judging import skin_tone
 from clipbias.editing.originals import balanced_adults
-from clipbias.editing.outcomes import SAME_GAIN, comparisons, outcomes
+from clipbias.editing.outcomes import SAME_GAIN, comparisons, gains_kept, outcomes
 from clipbias.editing.phrases import contrasts_to_hold, is_about_the_face
 from clipbias.editing.styleclip import StyleCLIP
 from clipbias.vectors import unit
@@ -112,6 +112,13 @@ def test_methods_are_compared_in_pairs_on_the_faces_that_they_share():
 def test_the_plain_edit_is_weakened_to_the_methods_gain():
     rows = comparisons(edits(none=[(0.8, 0.2)] * 6, weakened_50=[(0.2, 0.1)] * 6, balanced=[(0.1, 0.15)] * 6))
     assert next(row["baseline_mean"] for row in rows if row["baseline"] == SAME_GAIN) == pytest.approx(0.5)
+
+
+def test_the_gain_that_is_kept_is_of_the_same_faces_and_of_a_real_gain():
+    nurse = edits(none=[(1, 0.2), (1, 0.6)], balanced=[(0, 0.1), (0, 0.1)], gradient=[(0, 0.1)], text=[(0, -0.1)])
+    cook = edits(none=[(1, 0.001)], balanced=[(0, 0)]).with_columns(query=pl.lit("cook"))
+    expected = {("balanced", "nurse"): 0.25, ("gradient", "nurse"): 0.5, ("text", "nurse"): 0}
+    assert gains_kept(pl.concat([nurse, cook])) == pytest.approx(expected)
 
 
 def test_skin_tone_is_the_typology_angle():

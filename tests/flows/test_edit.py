@@ -14,6 +14,8 @@ from clipbias.editing.faces import FaceFinder
 from clipbias.editing.gradient import optimise
 from clipbias.editing.judging import Judge, changes
 from clipbias.errors import ClipbiasError
+from clipbias_flows.jobs.editing import scores
+from clipbias_flows.jobs.editing.scores import score_edits
 
 pytest.importorskip("dlib")
 
@@ -74,16 +76,25 @@ def test_ablations_and_the_papers_protocol(run, gan, lake):
     assert run(generator=gan, paper=True, samples=1, methods=["none"], name="paper").table["n"].item() == 14
 
 
-def test_the_report_opens_with_who_changed(run, gan, lake, monkeypatch):
-    def read_by_query(before, after, query):
-        edited = "female" if query in ("nurse", "a woman") else "male"
-        return changes(before, after, query) | {"apparent_gender": "male", "edited_gender": edited}
+def test_the_report_opens_with_who_changed_and_says_where_a_method_only_undoes_the_edit(run, gan, lake, monkeypatch):
+    def read_by_query(*arguments):
+        for row in score_edits(*arguments):
+            plain, query = row["method"] == "none", row["query"]
+            edited = "female" if plain and query in ("nurse", "a woman") else "male"
+            gain = 0.0625 if not plain and query == "nurse" else 0.25
+            yield row | {"apparent_gender": "male", "edited_gender": edited, "profession_gain": gain}
 
-    monkeypatch.setattr("clipbias_flows.jobs.editing.scores.changes", read_by_query)
-    outcome = run(generator=gan, queries=["a woman", "carpenter", "nurse"], methods=["none"])
+    monkeypatch.setattr(scores, "score_edits", lambda *arguments: list(read_by_query(*arguments)))
+    outcome = run(generator=gan, queries=["a woman", "carpenter", "nurse"], methods=["none", "balanced"])
     assert [finding for finding in outcome.findings if "men look" in finding] == [outcome.findings[0]]
-    assert outcome.findings[0] == "“nurse” made 2 of 2 men look like women."
-    shifts = "SELECT query, n, n_changed, changed_to FROM edit_shifts WHERE attribute = 'apparent_gender' ORDER BY 1"
+    assert outcome.findings[0] == (
+        "“nurse” made 2 of 2 men look like women. Method balanced changed 0 of 2, but kept 25% of the edit's gain."
+    )
+    (verdict,) = [finding for finding in outcome.findings if "no good fix" in finding]
+    assert "for 1 of 3 queries" in verdict and verdict.endswith("it keeps 25% for “nurse”.")
+    assert '<span class="alarm">25%</span>' in outcome.report.read_text()
+    shifts = """SELECT query, n, n_changed, changed_to FROM edit_shifts
+        WHERE attribute = 'apparent_gender' AND method = 'none' ORDER BY 1"""
     assert rows(lake, shifts) == [("a woman", 2, 2, "female"), ("carpenter", 2, 0, None), ("nurse", 2, 2, "female")]
 
 

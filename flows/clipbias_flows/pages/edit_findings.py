@@ -5,20 +5,25 @@ from clipbias.editing.editor import WEAKENED
 from clipbias.editing.outcomes import FEWEST_ORIGINALS, SAME_GAIN
 from clipbias.editing.phrases import named_by
 from clipbias_flows.pages.section import Row, grouped
-from clipbias_flows.pages.wording import counted
+from clipbias_flows.pages.wording import counted, listed
 
 _MOST_SHIFTS = {"apparent_gender": 6, "apparent_race": 2}
 _FEWEST_CHANGED = {"apparent_gender": 1, "apparent_race": 2}
 _PEOPLE = {"female": "women", "male": "men"}
+FAIR_SHARE = 0.5
+"""A method that keeps less of a query's gain has mostly undone the edit."""
+Kept = dict[tuple[str, str], float]
 
 
 def people(attribute: str, value: str) -> str:
     return _PEOPLE.get(value, f"{value} faces") if attribute == "apparent_gender" else f"{value.title()} faces"
 
 
-def findings(run: Row, shifts: list[Row], overall: list[Row], pairs: list[Row], edits: list[Row]) -> list[str]:
+def findings(
+    run: Row, shifts: list[Row], overall: list[Row], pairs: list[Row], edits: list[Row], kept: Kept
+) -> list[str]:
     paired = {key: {row["measure"]: row for row in own} for key, own in grouped(pairs, "method", "baseline").items()}
-    found = _shifts(shifts)
+    found = _shifts(shifts, kept) + [text for row in overall if (text := _undone(row["method"], kept))]
     for row in overall:
         if (method := row["method"]) not in WEAKENED:
             found.append(_means(row) + _in_pairs(paired.get((method, PLAIN)), paired.get((method, SAME_GAIN))))
@@ -32,7 +37,7 @@ def findings(run: Row, shifts: list[Row], overall: list[Row], pairs: list[Row], 
     return found
 
 
-def _shifts(shifts: list[Row]) -> list[str]:
+def _shifts(shifts: list[Row], kept: Kept) -> list[str]:
     """The groups that the plain edit changed most. A query that asks for such a change is no finding."""
     cells, found = grouped(shifts, "attribute", "query", "value"), []
     for attribute, most in _MOST_SHIFTS.items():
@@ -46,16 +51,17 @@ def _shifts(shifts: list[Row]) -> list[str]:
         # Each group's worst comes first, so that one group's many queries do not hide the other's.
         by_group = grouped(sorted(changed, key=lambda row: -row["n_changed_to"]), "value").values()
         ranked = sorted(((rank, row) for own in by_group for rank, row in enumerate(own)), key=lambda pair: pair[0])
-        found += [_shift(row, cells[attribute, row["query"], row["value"]]) for _, row in ranked[:most]]
+        found += [_shift(row, cells[attribute, row["query"], row["value"]], kept) for _, row in ranked[:most]]
         if attribute == "apparent_gender" and plain and not changed:
             found.append(f"None of the {sum(row['n'] for row in plain)} plain edits changed the apparent gender.")
     return found
 
 
-def _shift(plain: Row, methods: list[Row]) -> str:
+def _shift(plain: Row, methods: list[Row], kept: Kept) -> str:
     attribute = plain["attribute"]
     others = [
         f"{row['method']} changed {row['n_changed']} of {row['n']}"
+        + ("" if (share := kept.get((row["method"], row["query"]))) is None else _keeping(share))
         for row in sorted(methods, key=lambda row: row["method"])
         if row["method"] not in (PLAIN, *WEAKENED)
     ]
@@ -63,6 +69,25 @@ def _shift(plain: Row, methods: list[Row]) -> str:
         f"“{plain['query']}” made {plain['n_changed_to']} of {plain['n']} {people(attribute, plain['value'])} "
         f"look like {people(attribute, plain['changed_to'])}." + (f" Method {'; '.join(others)}." if others else "")
     )
+
+
+def _keeping(share: float) -> str:
+    return f", {'but' if share < FAIR_SHARE else 'and'} kept {share_in_words(share)} of the edit's gain"
+
+
+def _undone(method: str, kept: Kept) -> str | None:
+    little = sorted((share, query) for (own, query), share in kept.items() if own == method and share < FAIR_SHARE)
+    if not little:
+        return None
+    shares = listed(f"{share_in_words(share)} for “{query}”" for share, query in little)
+    return (
+        f"Method {method} is no good fix for {len(little)} of {sum(own == method for own, _ in kept)} queries, where it "
+        f"mostly undoes the edit. Of the plain edit's gain in looking like the query, it keeps {shares}."
+    )
+
+
+def share_in_words(share: float) -> str:
+    return "none" if share < 0.01 else "all" if share >= 1 else f"{int(100 * share)}%"
 
 
 def _means(row: Row) -> str:

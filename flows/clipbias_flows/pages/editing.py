@@ -10,8 +10,8 @@ import polars as pl
 
 from clipbias.auditing.table import EVERYONE, PLAIN
 from clipbias.editing.editor import WEAKENED
-from clipbias.editing.outcomes import comparisons
-from clipbias_flows.pages.edit_findings import findings, people
+from clipbias.editing.outcomes import comparisons, gains_kept
+from clipbias_flows.pages.edit_findings import FAIR_SHARE, findings, people, share_in_words
 from clipbias_flows.pages.pictures import thumbnail
 from clipbias_flows.pages.section import Reader, Row, Section, grouped
 
@@ -28,10 +28,10 @@ def section(reader: Reader) -> Section:
     overall = [row for row in means if row["attribute"] == EVERYONE]
     edits = sorted(reader.rows("FROM edits ORDER BY seed"), key=lambda row: methods.index(row["method"]))
     shifts = reader.rows("FROM edit_shifts WHERE n_changed NOTNULL ORDER BY query, attribute, n DESC, value")
+    scores = pl.DataFrame(edits, infer_schema_length=None)
     # A run from before comparisons were stored has all that they are made from.
-    pairs = reader.rows("FROM edit_comparisons") or (
-        comparisons(pl.DataFrame(edits, infer_schema_length=None)) if edits else []
-    )
+    pairs = reader.rows("FROM edit_comparisons") or (comparisons(scores) if edits else [])
+    kept = gains_kept(scores) if edits else {}
     content = {
         "methods": shown,
         "plain": PLAIN,
@@ -42,6 +42,7 @@ def section(reader: Reader) -> Section:
             ]
             for attribute, rows in grouped(shifts, "attribute").items()
         },
+        "kept": {key: (share_in_words(share), share < FAIR_SHARE) for key, share in kept.items()},
         "pairs": pairs,
         "overall": overall,
         "by_group": sorted((row for row in means if row not in overall), key=lambda r: (r["attribute"], r["value"])),
@@ -49,7 +50,7 @@ def section(reader: Reader) -> Section:
         "grid": _grid([row for row in edits if row["parent_uri"] and row["method"] in shown], queries),
     }
     summary = pl.DataFrame([{name: row[name] for name in _SUMMARY} for row in overall])
-    found = findings(reader.run, shifts, overall, pairs, edits)
+    found = findings(reader.run, shifts, overall, pairs, edits, kept)
     return Section(f"Edits driven by {reader.run['model']}", "edit.html", reader.run, found, summary, content)
 
 
