@@ -7,11 +7,14 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import redirect_stderr, redirect_stdout
+from unittest import mock
 
 import numpy as np
 from PIL import Image
 
 import clipbias_flows
+from clipbias_flows.cli import main
 
 TINY_VIT = {"image_size": 32, "layers": 3, "width": 64, "patch_size": 8, "head_width": 16}
 TINY_RESNET = {"image_size": 64, "layers": [1, 2, 1, 1], "width": 8, "patch_size": None, "head_width": 16}
@@ -88,10 +91,18 @@ def command(*arguments, **options):
     return subprocess.run(line, capture_output=True, text=True, timeout=600, **options)
 
 
+def typed(*arguments, answer=""):
+    """As `command`, but in this process, which has the slow libraries loaded."""
+    line, out, err = ["clipbias", *map(str, arguments)], io.StringIO(), io.StringIO()
+    with mock.patch.multiple(sys, argv=line, stdin=io.StringIO(answer)), redirect_stdout(out), redirect_stderr(err):
+        try:
+            main()
+        except SystemExit as leaving:
+            return subprocess.CompletedProcess(line, leaving.code, out.getvalue(), err.getvalue())
+
+
 def audit_in_small_shards(manifest, model, lake, ready=None):
     """Many commits, for a kill to fall between."""
-    from unittest import mock
-
     from clipbias_flows.jobs.embedding import shards
 
     if ready:

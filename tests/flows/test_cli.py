@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from support import command, one
+from support import command, one, typed
 
 from clipbias_flows.catalog import JOBS
 
@@ -42,8 +42,7 @@ for job in JOBS.values():
 def test_sql_prints_data_and_keeps_formulas_as_text(audited):
     query = "SELECT '=1+1' AS a, -2 AS b, '-2' AS c, '[bold]x' AS d, 'nan'::DOUBLE AS e, sum(1) AS f"
     outputs = {
-        style: command("sql", query, "--format", style, "--lake", audited[0]).stdout
-        for style in ("csv", "json", "table")
+        style: typed("sql", query, "--format", style, "--lake", audited[0]).stdout for style in ("csv", "json", "table")
     }
     assert outputs["csv"].splitlines()[1] == "'=1+1,-2,-2,[bold]x,nan,1"
     assert json.loads(outputs["json"]) == [{"a": "=1+1", "b": -2, "c": "-2", "d": "[bold]x", "e": None, "f": 1}]
@@ -67,11 +66,12 @@ def test_errors_have_a_status_and_no_traceback(tmp_path, arguments, status, mess
 
 
 def test_bad_sql_is_an_error_not_a_crash(audited):
-    result = command("sql", "FROM misrank_ratez", "--lake", audited[0])
+    result = typed("sql", "FROM misrank_ratez", "--lake", audited[0])
     assert result.returncode == 1 and "misrank_rates" in result.stderr and "Traceback" not in result.stderr
 
 
-def test_an_audit_runs_as_a_flow_with_its_shards_as_tasks(people, tiny, lake):
+@pytest.mark.slow
+def test_a_flow_starts_its_own_server_and_logs_to_standard_error(people, tiny, lake):
     result = command("audit", people, "--model", tiny, "--prefect", env=os.environ | {"CLIPBIAS_LAKE": str(lake)})
     assert result.returncode == 0, result.stderr
     assert "clipbias-audit" in result.stderr and "Task run 'shard" in result.stderr

@@ -56,7 +56,7 @@ def test_a_pipelines_export_shows_its_own_gate(tmp_path, tiny, lake):
     config.write_text(
         f"models = ['{tiny}']\n[[sources]]\nsource = '{written['source']}'\nvectors = '{written['vectors']}'\n"
         "[[steps]]\njob = 'audit'\nfail_above = 0.02\n[[steps]]\njob = 'audit'\nfail_above = 0.5\n"
-        "[[steps]]\njob = 'export'\nfile = 'weekly.duckdb'\n"
+        "[[steps]]\njob = 'export'\nfile = 'weekly.duckdb'\nviews = ['gate_checks']\n"
     )
     for _ in range(2):
         with pytest.raises(jobs.GateError):

@@ -1,5 +1,5 @@
 import pytest
-from support import command, one, rows, write_scored_people
+from support import one, rows, typed, write_scored_people
 
 import clipbias_flows as jobs
 from clipbias.errors import UsageError
@@ -12,7 +12,7 @@ def gate(tmp_path, tiny, lake):
         if change:
             given["source"].write_text(change(given["source"].read_text()))
         where = ["--vectors", given["vectors"], "--model", tiny, "--lake", lake]
-        return command("audit", given["source"], *where, "--fail-above", 0.05, *options)
+        return typed("audit", given["source"], *where, "--fail-above", 0.05, *options)
 
     return run
 

@@ -1,5 +1,5 @@
 import pytest
-from support import command, one, rows, save_tiny_model, write_people
+from support import one, rows, save_tiny_model, typed, write_people
 
 import clipbias_flows as jobs
 from clipbias.errors import ClipbiasError, UsageError
@@ -31,6 +31,7 @@ fit = "ref"
 [[steps]]
 job = "export"
 file = "out/weekly.duckdb"
+views = ["misrank_rates"]
 """
 
 
@@ -77,7 +78,7 @@ def test_each_run_does_only_the_new_work(config, tmp_path, lake, tiny):
 def test_a_gate_fails_every_run_until_it_passes_and_lets_later_steps_run(config, lake):
     edited(config, 'attributes = ["age"]', "fail_above = 0.05")
     for status in ("done", "unchanged"):
-        result = command("pipeline", config)
+        result = typed("pipeline", config)
         assert result.returncode == 4 and "too little evidence" in result.stderr and status in result.stdout
     assert one(lake, "SELECT count(*) FROM likelihoods") == 12
 
@@ -105,7 +106,7 @@ def test_steps_run_for_each_model_and_can_compare_them(config, tmp_path, tiny, l
     edited(config, f'"{tiny}"', f'"{tiny}", "other"')
     edited(
         config,
-        'job = "export"\nfile = "out/weekly.duckdb"',
+        'job = "export"\nfile = "out/weekly.duckdb"\nviews = ["misrank_rates"]',
         f'job = "compare"\ndataset = "people"\nbefore = "{tiny}"\nafter = "other"',
     )
     assert "compare" in redone(config) and redone(config) == set()
@@ -141,11 +142,11 @@ def test_steps_run_for_each_model_and_can_compare_them(config, tmp_path, tiny, l
         ("[[sources]]", "[schedule]\nevery_seconds = 0\n[[sources]]", r"\[schedule\]"),
         ("weekly.duckdb", "weekly.xlsx", "should be a .duckdb"),
         (
-            '"export"\nfile = "out/weekly.duckdb"',
+            '"export"\nfile = "out/weekly.duckdb"\nviews = ["misrank_rates"]',
             '"debias"\ndataset = "people"\nmethods = ["lease"]',
             "'lease' is unknown",
         ),
-        ('"export"\nfile = "out/weekly.duckdb"', '"edit"\nsamples = 0', "as low as 0"),
+        ('"export"\nfile = "out/weekly.duckdb"\nviews = ["misrank_rates"]', '"edit"\nsamples = 0', "as low as 0"),
         ('"reference"', "reference", "line 8"),
     ],
 )
@@ -156,7 +157,7 @@ def test_a_mistake_is_named_before_anything_runs(config, lake, old, new, message
 
 
 def test_mistakes_are_named_together(config):
-    result = command("serve", edited(edited(config, "attributes", "atributes"), "name =", "nmae ="))
+    result = typed("serve", edited(edited(config, "attributes", "atributes"), "name =", "nmae ="))
     assert result.returncode == 2 and "`atributes`" in result.stderr and "`nmae`" in result.stderr
 
 

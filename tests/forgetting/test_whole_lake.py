@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
-from support import command, one, picture, rows, write_csv, write_people
+from support import one, picture, rows, typed, write_csv, write_people
 from tiny_pipelines import save_tiny_unclip
 
 import clipbias_flows as jobs
@@ -14,22 +14,29 @@ from clipbias_storage.lake import Lake
 NAME, CAPTION = "zq-private-name.png", "xylophonist at number eleven"
 
 
-@pytest.fixture
-def manifest(tmp_path, tiny, lake):
+@pytest.fixture(scope="module")
+def built(tmp_path_factory, tiny):
     """A lake in which one photo has a caption, a copy, an old version, scores, likelihoods and a search."""
-    path = write_people(tmp_path / "people", 60)
+    folder = tmp_path_factory.mktemp("whole")
+    path, lake = write_people(folder / "people", 60), folder / "lake"
     secret = {"file": NAME, "caption": CAPTION, "profession": "pilot", "gender": "female"}
     write_csv(path, [*pl.read_csv(path).to_dicts(), secret])
     for seed in (500, 501):
         picture(seed).save(path.parent / NAME)
-        jobs.audit(path, model=tiny, report=tmp_path / "outside.html", lake=lake)
+        jobs.audit(path, model=tiny, report=folder / "outside.html", lake=lake)
     jobs.embed(
-        write_csv(tmp_path / "copy.csv", [{"file": f"people/{NAME}"}, {"file": "people/1.png"}]), model=tiny, lake=lake
+        write_csv(folder / "copy.csv", [{"file": f"people/{NAME}"}, {"file": "people/1.png"}]), model=tiny, lake=lake
     )
     jobs.fit_whitening(dataset="people", name="staff", model=tiny, lake=lake)
     jobs.likelihood(dataset="people", fit="staff", lake=lake)
     jobs.search(text=CAPTION, model=tiny, lake=lake)
-    return path
+    return folder
+
+
+@pytest.fixture
+def manifest(built, lake):
+    shutil.copytree(built / "lake", lake)
+    return built / "people/manifest.csv"
 
 
 def traces(lake):
@@ -43,7 +50,7 @@ def traces(lake):
     return content
 
 
-def test_nothing_is_left_and_nothing_comes_back(manifest, tiny, lake, tmp_path):
+def test_nothing_is_left_and_nothing_comes_back(manifest, built, tiny, lake, tmp_path):
     jobs.variations(dataset="copy", pipeline=save_tiny_unclip(tmp_path / "unclip"), steps=1, model=tiny, lake=lake)
     stored = jobs.sql(f"SELECT vector FROM embeddings WHERE uri LIKE '%{NAME}'", lake=lake)["vector"]
     needles = [NAME.encode(), CAPTION.encode(), *(np.asarray(vector, np.float32).tobytes() for vector in stored)]
@@ -52,7 +59,7 @@ def test_nothing_is_left_and_nothing_comes_back(manifest, tiny, lake, tmp_path):
 
     assert jobs.forget([NAME], dataset="people", lake=lake).items.height == 4 and NAME.encode() in traces(lake)
     done = jobs.forget([NAME], dataset="people", confirm=True, lake=lake)
-    assert "staff" in done.fits[0] and done.exports == [str(tmp_path / "outside.html")]
+    assert "staff" in done.fits[0] and done.exports == [str(built / "outside.html")]
     assert len(list(lake.glob("generated/*/*.png"))) == 1
     assert one(lake, "SELECT count(*) FROM runs WHERE job = 'audit' AND status = 'redacted'") == 2
     assert "since been forgotten" in jobs.report(lake=lake).report.read_text()
@@ -76,9 +83,9 @@ def test_an_interrupted_forget_must_be_finished_before_any_run(manifest, tiny, l
 
 
 def test_the_command_asks_first(manifest, lake):
-    assert command("forget", "1.png", "--dataset", "people", "--lake", lake, input="n\n").returncode == 1
+    assert typed("forget", "1.png", "--dataset", "people", "--lake", lake, answer="n\n").returncode == 1
     assert one(lake, "SELECT count(*) FROM items WHERE uri LIKE '%/1.png'") == 2
-    assert command("forget", "1.png", "--dataset", "people", "--lake", lake, input="y\n").returncode == 0
+    assert typed("forget", "1.png", "--dataset", "people", "--lake", lake, answer="y\n").returncode == 0
     assert one(lake, "SELECT count(*) FROM items WHERE uri LIKE '%/1.png'") == 0
     with pytest.raises(ClipbiasError, match="nothing was removed"):
         jobs.forget(["2.png", "typo.png"], confirm=True, lake=lake)

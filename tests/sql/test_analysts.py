@@ -10,7 +10,7 @@ from pathlib import Path
 import duckdb
 import polars as pl
 import pytest
-from support import command, rows, write_people, write_scored_people
+from support import rows, typed, write_people, write_scored_people
 
 import clipbias_flows as jobs
 import clipbias_sql
@@ -84,7 +84,7 @@ def test_each_of_the_ten_queries_answers_and_does_so_from_an_export(busy, tmp_pa
 @pytest.mark.skipif(shutil.which("duckdb") is None, reason="needs the plain DuckDB client")
 def test_the_plain_client_gives_the_same_misrank_rates(busy, tmp_path):
     file = tmp_path / "it's here.duckdb"
-    assert command("export", file, "--lake", busy).returncode == 0
+    assert typed("export", file, "--lake", busy).returncode == 0
 
     def ask(query):
         line = ["duckdb", "-readonly", "-json", "-cmd", "SET autoinstall_known_extensions = false", file, query]
