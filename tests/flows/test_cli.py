@@ -58,8 +58,9 @@ def test_sql_prints_data_and_keeps_formulas_as_text(audited):
         (["audit", "--nonsense"], 2, "No such option"),
     ],
 )
-def test_errors_have_a_status_and_no_traceback(tmp_path, arguments, status, message):
-    result = command(*arguments, cwd=tmp_path)
+def test_errors_have_a_status_and_no_traceback(tmp_path, monkeypatch, arguments, status, message):
+    monkeypatch.chdir(tmp_path)
+    result = typed(*arguments)
     assert (result.returncode, result.stdout) == (status, "")
     assert message in result.stderr and "Traceback" not in result.stderr
     assert not list(tmp_path.iterdir())

@@ -17,6 +17,7 @@ source = "reference"
 job = "audit"
 dataset = "people"
 attributes = ["age"]
+explain = false
 
 [[steps]]
 job = "fit whitening"
