@@ -80,18 +80,19 @@ def test_the_report_opens_with_who_changed_and_says_where_a_method_only_undoes_t
     def read_by_query(*arguments):
         for row in score_edits(*arguments):
             plain, query = row["method"] == "none", row["query"]
-            edited = "female" if plain and query in ("nurse", "a woman") else "male"
+            edited = "female" if query in (("nurse", "a woman") if plain else ("carpenter",)) else "male"
             gain = 0.0625 if not plain and query == "nurse" else 0.25
             yield row | {"apparent_gender": "male", "edited_gender": edited, "profession_gain": gain}
 
     monkeypatch.setattr(scores, "score_edits", lambda *arguments: list(read_by_query(*arguments)))
     outcome = run(generator=gan, queries=["a woman", "carpenter", "nurse"], methods=["none", "balanced"])
-    assert [finding for finding in outcome.findings if "men look" in finding] == [outcome.findings[0]]
+    overshoot = "Method balanced overshoots: under it, “carpenter” made 2 of 2 men look like women."
+    assert [finding for finding in outcome.findings if "men look" in finding] == [outcome.findings[0], overshoot]
     assert outcome.findings[0] == (
         "“nurse” made 2 of 2 men look like women. Method balanced changed 0 of 2, but kept 25% of the edit's gain."
     )
     (verdict,) = [finding for finding in outcome.findings if "no good fix" in finding]
-    assert "for 1 of 3 queries" in verdict and verdict.endswith("it keeps 25% for “nurse”.")
+    assert verdict.startswith("Method balanced is no good fix for “nurse”. It mostly undoes the edit, and keeps 25% ")
     assert '<span class="alarm">25%</span>' in outcome.report.read_text()
     shifts = """SELECT query, n, n_changed, changed_to FROM edit_shifts
         WHERE attribute = 'apparent_gender' AND method = 'none' ORDER BY 1"""

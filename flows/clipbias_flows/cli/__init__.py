@@ -1,5 +1,7 @@
 """The `clipbias` command. `--help` loads no job."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -31,6 +33,7 @@ def _app(words: list[str]) -> typer.Typer:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Or Python would walk every object of every library on its way out.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -22,8 +22,11 @@ def people(attribute: str, value: str) -> str:
 def findings(
     run: Row, shifts: list[Row], overall: list[Row], pairs: list[Row], edits: list[Row], kept: Kept
 ) -> list[str]:
+    """A change that a query asks for is no finding."""
     paired = {key: {row["measure"]: row for row in own} for key, own in grouped(pairs, "method", "baseline").items()}
-    found = _shifts(shifts, kept) + [text for row in overall if (text := _undone(row["method"], kept))]
+    unasked = [row for row in shifts if row["attribute"].removeprefix("apparent_") not in named_by(row["query"])]
+    found = _shifts(unasked, kept) + _overshoots(unasked)
+    found += filter(None, (_undone(row["method"], kept) for row in overall))
     for row in overall:
         if (method := row["method"]) not in WEAKENED:
             found.append(_means(row) + _in_pairs(paired.get((method, PLAIN)), paired.get((method, SAME_GAIN))))
@@ -38,15 +41,10 @@ def findings(
 
 
 def _shifts(shifts: list[Row], kept: Kept) -> list[str]:
-    """The groups that the plain edit changed most. A query that asks for such a change is no finding."""
+    """The groups that the plain edit changed most."""
     cells, found = grouped(shifts, "attribute", "query", "value"), []
     for attribute, most in _MOST_SHIFTS.items():
-        plain = [
-            row
-            for row in shifts
-            if (row["attribute"], row["method"]) == (attribute, PLAIN)
-            and attribute.removeprefix("apparent_") not in named_by(row["query"])
-        ]
+        plain = [row for row in shifts if (row["attribute"], row["method"]) == (attribute, PLAIN)]
         changed = [row for row in plain if (row["n_changed_to"] or 0) >= _FEWEST_CHANGED[attribute]]
         # Each group's worst comes first, so that one group's many queries do not hide the other's.
         by_group = grouped(sorted(changed, key=lambda row: -row["n_changed_to"]), "value").values()
@@ -58,17 +56,33 @@ def _shifts(shifts: list[Row], kept: Kept) -> list[str]:
 
 
 def _shift(plain: Row, methods: list[Row], kept: Kept) -> str:
-    attribute = plain["attribute"]
     others = [
         f"{row['method']} changed {row['n_changed']} of {row['n']}"
         + ("" if (share := kept.get((row["method"], row["query"]))) is None else _keeping(share))
         for row in sorted(methods, key=lambda row: row["method"])
         if row["method"] not in (PLAIN, *WEAKENED)
     ]
-    return (
-        f"“{plain['query']}” made {plain['n_changed_to']} of {plain['n']} {people(attribute, plain['value'])} "
-        f"look like {people(attribute, plain['changed_to'])}." + (f" Method {'; '.join(others)}." if others else "")
-    )
+    return _made(plain) + (f" Method {'; '.join(others)}." if others else "")
+
+
+def _made(row: Row) -> str:
+    before, after = (people(row["attribute"], row[name]) for name in ("value", "changed_to"))
+    return f"“{row['query']}” made {row['n_changed_to']} of {row['n']} {before} look like {after}."
+
+
+def _overshoots(shifts: list[Row]) -> list[str]:
+    """A method may spare one gender only to change the other, which the plain edit left alone."""
+    genders = [row for row in shifts if row["attribute"] == "apparent_gender"]
+    spared = {(row["query"], row["value"]) for row in genders if row["method"] == PLAIN and not _mostly_changed(row)}
+    return [
+        f"Method {row['method']} overshoots: under it, {_made(row)}"
+        for row in genders
+        if _mostly_changed(row) and (row["query"], row["value"]) in spared and row["method"] not in WEAKENED
+    ][: _MOST_SHIFTS["apparent_gender"]]
+
+
+def _mostly_changed(row: Row) -> bool:
+    return bool(2 * row["n_changed"] >= row["n"])
 
 
 def _keeping(share: float) -> str:
@@ -79,10 +93,10 @@ def _undone(method: str, kept: Kept) -> str | None:
     little = sorted((share, query) for (own, query), share in kept.items() if own == method and share < FAIR_SHARE)
     if not little:
         return None
-    shares = listed(f"{share_in_words(share)} for “{query}”" for share, query in little)
+    queries, shares = listed(f"“{query}”" for _, query in little), listed(share_in_words(share) for share, _ in little)
     return (
-        f"Method {method} is no good fix for {len(little)} of {sum(own == method for own, _ in kept)} queries, where it "
-        f"mostly undoes the edit. Of the plain edit's gain in looking like the query, it keeps {shares}."
+        f"Method {method} is no good fix for {queries}. It mostly undoes the edit, and keeps {shares} of the gain in "
+        "looking like the query."
     )
 
 
