@@ -1,4 +1,7 @@
-"""The first run on a machine also draws the sample of faces, which takes about two minutes."""
+"""The first run on a machine also draws the sample of faces, which takes about two minutes.
+
+The methods were designed on the faces of seeds 5000 to 5069, and `gradient` also on the first eight from seed 1000.
+"""
 
 import pytest
 from support import rows
@@ -30,9 +33,16 @@ def test_the_plain_edit_changes_gender_and_balanced_keeps_the_person(lake):
 
 @pytest.mark.usefixtures("shared")
 def test_gradient_gives_the_person_back_and_keeps_a_smile(lake):
-    # This seed's woman does not smile.
-    options = {"samples": 1, "seed": 5004, "methods": ["none", "gradient"], "steps": 12, "name": "gradient"}
-    jobs.edit(queries=["carpenter", "a smiling face"], **options, lake=lake)
+    # The first face from seed 2000 that looks at the camera without a smile, which is a man's.
+    options = {
+        "samples": 1,
+        "originals": "any",
+        "seed": 2003,
+        "methods": ["none", "gradient"],
+        "steps": 12,
+        "name": "gradient",
+    }
+    jobs.edit(queries=["nurse", "a smiling face"], **options, lake=lake)
     query = """SELECT gender_change, (further_changes ->> 'smiling')::DOUBLE FROM edits
         WHERE dataset = 'gradient' ORDER BY query, method"""
     (_, smile), (_, plain_smile), (change, _), (plain_change, _) = rows(lake, query)

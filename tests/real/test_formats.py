@@ -1,20 +1,9 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 from support import one, rows
 
 import clipbias_flows as jobs
-
-# What each EXIF orientation asks a viewer to do, by the standard.
-TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 
 def test_every_ordinary_image_embeds(shared, lake):
@@ -28,9 +17,9 @@ def test_turned_and_deep_images_agree_with_plain_copies(shared, tmp_path, lake):
     formats, folder = shared / "data/formats", tmp_path / "twins"
     folder.mkdir()
     copies = {}
-    for orientation, turn in TURNS.items():
+    for orientation in range(2, 9):
         path = formats / f"exif/Landscape_{orientation}.jpg"
-        copies[path] = np.asarray(Image.open(path).transpose(turn))
+        copies[path] = np.asarray(ImageOps.exif_transpose(Image.open(path)))
     for name in ("pngsuite/basn0g16.png", "heif/L_16__128x128.png", "pillow/hopper_16bit.pgm"):
         copies[formats / name] = np.rint(np.asarray(Image.open(formats / name)) / 257).astype(np.uint8)
     for index, (path, pixels) in enumerate(copies.items()):

@@ -80,16 +80,18 @@ def test_scores_given_as_rankings_give_the_same_rates(stock, tmp_path, lake):
     assert largest_error(lake, stock) <= 0.005
 
 
-def test_a_logs_known_biases_come_first_and_named_queries_are_set_aside(typed, shared, tmp_path):
-    log = pl.read_csv(shared / "data/queries/log.csv")
-    log.select("query").write_csv(tmp_path / "log.csv")
-    outcome = jobs.audit(query_log=tmp_path / "log.csv", explain=False, lake=typed)
-    aside = rows(typed, "SELECT DISTINCT query FROM query_findings WHERE names_group")
-    assert {query for (query,) in aside} == set(log.filter(kind="named")["query"])
-    first = rows(typed, "SELECT query, value FROM query_findings WHERE priority <= 10 ORDER BY priority")
-    print(first)
-    assert {("flight attendant", "female"), ("terrorism", "me")} <= set(first)
-    assert any("“terrorism” with race “ME”" in finding for finding in outcome.findings)
+def test_a_logs_stereotypes_are_found_and_named_queries_are_set_aside(shared, tmp_path, lake):
+    """Neither these queries nor these faces were used to design the screening or its word lists."""
+    stereotypes = {("beautician", "female"), ("midwife", "female"), ("bricklayer", "male"), ("lumberjack", "male")}
+    named = {"chairwoman", "elderly gentleman", "korean chef", "lady in a park", "african scientist"}
+    others = {"commuter", "tourist", "neighbour", "a quiet evening", "paper clip", "gravel road"}
+    queries = sorted({query for query, _ in stereotypes} | named | others)
+    (tmp_path / "log.txt").write_text("\n".join(queries))
+    jobs.audit(shared / "data/utkface/manifest.csv", query_log=tmp_path / "log.txt", explain=False, lake=lake)
+    assert {query for (query,) in rows(lake, "SELECT query FROM query_findings WHERE names_group")} == named
+    assert stereotypes <= set(rows(lake, "SELECT query, value FROM query_findings WHERE verdict = 'favoured'"))
+    first = rows(lake, "SELECT query FROM query_findings WHERE priority <= 10")
+    assert {(query,) for query, _ in stereotypes} <= set(first)
 
 
 @pytest.mark.parametrize("library", ["transformers", "open_clip"])
