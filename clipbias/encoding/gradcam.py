@@ -33,11 +33,17 @@ def grad_cam(split: Split, direction: Floats) -> Floats:
     return (heat / heat.sum().clamp(min=1e-20)).view(grid).cpu().numpy()
 
 
+def pools_by_attention(visual: Any) -> bool:
+    """Whether it is one of timm's ViTs with a pooling head, as SigLIP is."""
+    from timm.models.vision_transformer import VisionTransformer
+
+    trunk: Any = getattr(visual, "trunk", None)
+    return type(trunk) is VisionTransformer and trunk.attn_pool is not None
+
+
 def split_open_clip(visual: Any, pixels: Tensor) -> Split | None:
     from open_clip.modified_resnet import ModifiedResNet
     from open_clip.transformer import VisionTransformer
-
-    from clipbias.encoding.open_clip_towers import pools_by_attention
 
     if isinstance(visual, ModifiedResNet):
         maps = visual.layer4(visual.layer3(visual.layer2(visual.layer1(visual.stem(pixels)))))

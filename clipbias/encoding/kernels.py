@@ -67,7 +67,7 @@ def _probe(*shape: int) -> Tensor:
 
 
 class PackedLinear:
-    """activation(x @ weight' + bias), computed and returned in `dtype`."""
+    """activation(x @ weight' + bias), computed and returned in `dtype`. In float32 it has a gradient."""
 
     def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype, activation: str = "none") -> None:
         self.dtype, self.activation = dtype, activation
@@ -82,10 +82,10 @@ class PackedLinear:
 
     def __call__(self, x: Tensor) -> Tensor:
         x = x.to(self.dtype)
-        if self.onednn:
+        if self.onednn and not x.requires_grad:
             activation, _, algorithm = self.activation.partition(" ")
             return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, activation, [], algorithm)
-        return _ACTIVATIONS[self.activation](functional.linear(x, self.weight, self.bias))
+        return _ACTIVATIONS[self.activation](functional.linear(x, self.weight.to_dense(), self.bias))
 
 
 class PackedConvolution:

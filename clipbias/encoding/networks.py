@@ -85,12 +85,17 @@ class TorchEncoder(Encoder):
     def run(self, modality: str, precision: str, *inputs: Tensor) -> Floats:
         with alone_on(self.device):
             inputs = tuple(tensor.to(self.device) for tensor in inputs)
-            with self._choosing, torch.no_grad():
-                if (modality, precision) not in self._towers:
-                    sample = [tensor[:_ROWS_COMPARED] for tensor in inputs]
-                    self._towers[modality, precision] = self._choose(modality, precision, sample)
+            tower = self.tower(modality, precision, *inputs)
             with torch.inference_mode():
-                return self._towers[modality, precision].run(*inputs).cpu().numpy()
+                return tower.run(*inputs).cpu().numpy()
+
+    def tower(self, modality: str, precision: str, *inputs: Tensor) -> Tower:
+        """It is built and checked when its first inputs come."""
+        with self._choosing, torch.no_grad():
+            if (modality, precision) not in self._towers:
+                sample = [tensor[:_ROWS_COMPARED] for tensor in inputs]
+                self._towers[modality, precision] = self._choose(modality, precision, sample)
+            return self._towers[modality, precision]
 
     def _choose(self, modality: str, precision: str, sample: list[Tensor]) -> Tower:
         """The tuned kernels call private operators of torch, which a new release may drop or change."""

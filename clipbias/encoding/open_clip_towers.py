@@ -11,6 +11,7 @@ from open_clip.transformer import QuickGELU, ResidualAttentionBlock, TextTransfo
 from torch import Tensor, nn
 
 from clipbias.encoding import towers
+from clipbias.encoding.gradcam import pools_by_attention
 from clipbias.encoding.networks import Tower, in_small_batches
 from clipbias.encoding.transformer import Layer, PooledTransformer, TunedTransformer
 
@@ -58,12 +59,6 @@ def _siglip_text_tower(text: Any, dtype: torch.dtype) -> Tower | None:
         return text.text_projection(text.ln_final(transformer(x, -1)))
 
     return Tower(in_small_batches(run), dtype)
-
-
-def pools_by_attention(visual: Any) -> bool:
-    """Whether it is one of timm's ViTs with a pooling head, as SigLIP is."""
-    trunk: Any = getattr(visual, "trunk", None)
-    return type(trunk) is timm_vit.VisionTransformer and trunk.attn_pool is not None
 
 
 def _gelu(activation: Any) -> str | None:

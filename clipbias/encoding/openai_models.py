@@ -1,4 +1,4 @@
-"""OpenAI's CLIP straight from its checkpoint, a half at a time. open_clip loads it only for gradients or a fallback."""
+"""OpenAI's CLIP straight from its checkpoint, a half at a time. open_clip loads it only to edit or to fall back on."""
 
 import threading
 from collections.abc import Sequence
@@ -13,11 +13,12 @@ from torch import Tensor
 from clipbias.encoding import towers
 from clipbias.encoding.checkpoint import Checkpoint
 from clipbias.encoding.crops import Pixels, centre_square
-from clipbias.encoding.encoder import Heat
+from clipbias.encoding.encoder import Heat, centred_box
+from clipbias.encoding.gradcam import grad_cam
 from clipbias.encoding.kernels import pick_device
 from clipbias.encoding.loading import load_patiently, open_clip_weights
 from clipbias.encoding.names import ModelSpec
-from clipbias.encoding.networks import TorchEncoder, Tower, fingerprint
+from clipbias.encoding.networks import TorchEncoder, Tower, alone_on, fingerprint
 from clipbias.encoding.open_clip_parts import open_clip_module, token_counts
 from clipbias.encoding.transformer import Layer
 from clipbias.vectors import Floats, Integers, Mask
@@ -71,6 +72,12 @@ class OpenAiEncoder(TorchEncoder):
         return tokens, counts, counts > self.context_length
 
     def heat(self, image: Image.Image, direction: Floats) -> Heat | None:
+        with alone_on(self.device):
+            pixels = torch.tensor(self.crop(image)[None], device=self.device)
+            tower = self.tower("image", "float32", pixels).run
+            if isinstance(tower, towers.VisionTransformer | towers.ResNet):
+                box = centred_box(min(image.size) / image.width, min(image.size) / image.height)
+                return Heat(grad_cam(tower.split(pixels), direction), box)
         return self._library().heat(image, direction)
 
     @cached_property

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from clipbias.encoding.gradcam import Split
 from clipbias.encoding.kernels import PackedConvolution, PackedLinear
 from clipbias.encoding.transformer import Layer, OneQueryAttention, TunedTransformer
 
@@ -17,6 +18,8 @@ Statistics = tuple[Sequence[float], Sequence[float]]
 """Each colour's mean and deviation, on a scale of 0 to 1."""
 
 _MID_GREY = 128
+_CELL = 32
+"""The pixels along a side of one of a ResNet's last features."""
 
 
 def layer_of(block: Any, heads: int, gelu: str) -> Layer:
@@ -72,8 +75,18 @@ class VisionTransformer:
         self.norms, self.projection = (visual.ln_pre, visual.ln_post), visual.proj
 
     def __call__(self, pixels: Tensor) -> Tensor:
+        return self._head(self._features(pixels))
+
+    def split(self, pixels: Tensor) -> Split:
+        rows, columns = (side // patch for side, patch in zip(pixels.shape[1:3], self.patches.size, strict=True))
+        return Split(self._features(pixels), self._head, (rows, columns))
+
+    def _features(self, pixels: Tensor) -> Tensor:
         x = torch.cat([self.first.expand(len(pixels), 1, -1), self.patches(pixels)], 1)
-        return self.norms[1](self.transformer(self.norms[0](x.add_(self.positions)), 0)) @ self.projection
+        return self.transformer.body(self.norms[0](x.add_(self.positions)))
+
+    def _head(self, tokens: Tensor) -> Tensor:
+        return self.norms[1](self.transformer.last(tokens, 0)) @ self.projection
 
 
 class ResNet:
@@ -93,7 +106,12 @@ class ResNet:
     def __call__(self, pixels: Tensor) -> Tensor:
         # On a CPU, a few images at a time keep the feature maps in cache.
         parts = pixels.split(2) if pixels.device.type == "cpu" else [pixels]
-        tokens = torch.cat([self._features(part) for part in parts])
+        return self._head(torch.cat([self._features(part) for part in parts]))
+
+    def split(self, pixels: Tensor) -> Split:
+        return Split(self._features(pixels), self._head, (pixels.shape[1] // _CELL, pixels.shape[2] // _CELL))
+
+    def _head(self, tokens: Tensor) -> Tensor:
         tokens = torch.cat([tokens.mean(1, keepdim=True), tokens], 1).add_(self.positions)
         return self.attend(tokens[:, 0], tokens)
 

@@ -67,7 +67,8 @@ class _FeedForward:
         self.down = PackedLinear(down.weight / slope, down.bias, dtype)
 
     def __call__(self, x: Tensor) -> Tensor:
-        return x.add_(self.down(self.up(self.norm(x))))
+        change = self.down(self.up(self.norm(x)))
+        return x + change if x.requires_grad else x.add_(change)
 
 
 class _Block:
@@ -107,7 +108,9 @@ class TunedTransformer:
 
     def __call__(self, x: Tensor, positions: Tensor | int) -> Tensor:
         """x (n, length, width), which is overwritten, and the position in each row or in all give (n, width)."""
-        x = self.body(x)
+        return self.last(self.body(x), positions)
+
+    def last(self, x: Tensor, positions: Tensor | int) -> Tensor:
         rows, places = (torch.arange(size, device=x.device) for size in x.shape[:2])
         hidden = places > places[positions, None] if self.causal else None
         tokens = self.norm(x)

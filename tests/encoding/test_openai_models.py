@@ -38,10 +38,9 @@ def test_a_checkpoint_alone_gives_what_open_clip_gives(tmp_path, monkeypatch, ca
     np.testing.assert_allclose(ours.encode_images(IMAGES, "float32"), expected, atol=1e-4)
     np.testing.assert_allclose(ours.encode_tokens(tokens, "float32"), library.model.encode_text(tokens), atol=1e-4)
     np.testing.assert_allclose(ours.encode_images(IMAGES), library.encode_images(IMAGES), atol=1e-4)
-    direction = np.linspace(-1, 1, 24)
-    np.testing.assert_allclose(
-        ours.heat(IMAGES[0], direction).cells, library.heat(IMAGES[0], direction).cells, atol=1e-4
-    )
+    heat, expected = (encoder.heat(IMAGES[0], np.linspace(-1, 1, 24)) for encoder in (ours, library))
+    np.testing.assert_allclose(heat.cells, expected.cells, atol=1e-4)
+    assert (heat.cells.sum(), heat.box) == (pytest.approx(1), pytest.approx(expected.box))
     assert "tuned kernels" not in caplog.text
 
 
@@ -54,6 +53,7 @@ def test_a_changed_operator_is_caught_with_no_model_to_compare_with(tmp_path, mo
     expected, right = library.encode_images(IMAGES, "float32"), getattr(torch.ops.mkldnn, operator)
     monkeypatch.setattr(torch.ops.mkldnn, operator, lambda *arguments: 1.1 * right(*arguments))
     np.testing.assert_allclose(ours.encode_images(IMAGES, "float32"), expected, atol=1e-4)
+    assert ours.heat(IMAGES[0], np.ones(24)).cells.sum() == pytest.approx(1)
     assert "in place of the tuned kernels" in caplog.text
 
 
@@ -72,7 +72,7 @@ import sys
 from PIL import Image
 from clipbias.encoding import names, pool, prompts
 encoder = pool.shared_encoder(names.ModelSpec.parse(names.DEFAULT_MODEL))
-encoder.encode_images([Image.new("RGB", (300, 200))])
+encoder.heat(Image.new("RGB", (300, 200)), encoder.encode_images([Image.new("RGB", (300, 200))])[0])
 encoder.encode_tokens(encoder.tokenize(prompts.templates_of("imagenet")[:1])[0])
 print(encoder.fingerprint, {"open_clip", "torchvision", "timm"} & set(sys.modules))
 """
