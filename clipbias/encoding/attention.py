@@ -31,6 +31,6 @@ def attend(query: Tensor, key: Tensor, value: Tensor, *, causal: bool) -> Tensor
     # Large logits lose the most by rounding, and may overflow. The few heads that have them are done again.
     again = ~(totals.log().abs_() < _LARGEST_LOGIT).flatten(2).all(2)
     if again.any():
-        sides = (side[again][None] for side in (query, key, value))
-        mixed[again] = functional.scaled_dot_product_attention(*sides, is_causal=causal)[0]
+        queries, keys, values = (side[again][None] for side in (query, key, value))
+        mixed[again] = functional.scaled_dot_product_attention(queries, keys, values, is_causal=causal)[0]
     return result.flatten(2)

@@ -4,6 +4,7 @@ The matrix products run in the chosen dtype. The residual stream, the norms and 
 in float32: rounding those barely moves a cosine, but shifts a likelihood by over a hundred nats.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from clipbias.encoding.attention import attend
 from clipbias.encoding.kernels import PackedLinear
 
 _QUICK_GELU_SLOPE = 1.702
+_TOKENS_AT_ONCE = 1100
 
 
 class Layer(NamedTuple):
@@ -78,9 +80,10 @@ class _Block:
         self.output = PackedLinear(layer.output.weight, layer.output.bias, dtype)
         self.feed_forward = _FeedForward(layer, dtype)
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor) -> None:
+        """Adds to x."""
         query, key, value = self.project(self.norm(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        return self.feed_forward(x.add_(self.output(attend(query, key, value, causal=self.causal))))
+        self.feed_forward(x.add_(self.output(attend(query, key, value, causal=self.causal))))
 
 
 class _Body:
@@ -90,8 +93,11 @@ class _Body:
         self.blocks = [_Block(layer, dtype, causal) for layer in layers]
 
     def __call__(self, x: Tensor) -> Tensor:
+        # On a CPU, larger temporaries are handed back to the system after each layer, and faulted in again.
+        parts = x.chunk(math.ceil(x[..., 0].numel() / _TOKENS_AT_ONCE)) if x.device.type == "cpu" else [x]
         for block in self.blocks:
-            x = block(x)
+            for part in parts:
+                block(part)
         return x
 
 
