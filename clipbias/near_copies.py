@@ -25,7 +25,8 @@ _LEAST_COSINE, _LEAST_HASHED_COSINE = 0.48, 0.7
 _FALSE_JOINS = 1e-5
 _MOST_NEIGHBOURS = 32
 _BLOCK_ROWS = 512
-_BANDS, _BANDS_IN_A_KEY, _KEYS = 16, 4, 72
+_SIGNS, _ORDERS = 512, 72
+_CACHED_ROWS = 32_768
 
 
 class Vectors(Protocol):
@@ -107,45 +108,60 @@ def _all_pairs(directions: Floats, least: float) -> _Pairs:
 
 
 def _hashed_pairs(source: Vectors, whitening: Whitening, least: float) -> _Pairs:
-    """Cross-polytope hashing (Andoni et al., 2015) picks the pairs, and the share of equal signs gives their angle."""
-    rng, width = np.random.default_rng(0), 32 * _BANDS
-    turn = np.linalg.qr(rng.standard_normal((max(width, whitening.dim),) * 2)).Q[: whitening.dim, :width]
+    """The share of equal signs, after a random turn, gives two vectors' angle (Charikar, 2002).
+
+    So copies are often neighbours when the rows are sorted by a random choice of their signs.
+    """
+    rng = np.random.default_rng(0)
+    turn = np.linalg.qr(rng.standard_normal((max(_SIGNS, whitening.dim),) * 2)).Q[: whitening.dim, :_SIGNS]
     matrix = (whitening.matrix @ turn).astype(np.float32)
     shift = (whitening.mean @ matrix).astype(np.float32)
 
-    def sketch(page: Floats) -> np.ndarray:
-        turned = page @ matrix
-        turned -= np.sqrt(np.vecdot(page, page))[:, None] * shift
-        signs = np.packbits(turned > 0, axis=1, bitorder="little")
-        largest = np.abs(turned, out=turned).reshape(len(page), _BANDS, -1).argmax(2).astype(np.uint32)
-        return np.hstack([signs, (2 * largest + (signs.view("<u4") >> largest & 1)).astype(np.uint8)])
+    def signs_of(page: Floats) -> np.ndarray:
+        return np.packbits(page @ matrix > np.sqrt(np.vecdot(page, page))[:, None] * shift, axis=1)
 
-    sketches = source.measure(sketch)
-    signs, bands = sketches[:, :-_BANDS].copy().view(np.uint64), sketches[:, -_BANDS:].T.copy()
-    most_unlike, spare_bits = width * math.acos(least) / math.pi, max(6 * _BANDS_IN_A_KEY - len(signs).bit_length(), 0)
+    signs = source.measure(signs_of).view(np.uint64)
+    words, share = signs.T.copy(), math.acos(least) / math.pi
+    # A sorted entry is as many signs as fit above its row's number.
+    row_bits = len(signs).bit_length()
+    numbers, low = np.arange(len(signs), dtype=np.uint64), np.uint64(2**row_bits - 1)
+    most_in_entry = math.ceil(share * (64 - 2 * row_bits)) + 1
 
-    def of_key(chosen: Integers) -> Integers:
-        keys = np.zeros(len(signs), np.int32)
-        for band in chosen:
-            keys = keys << 6 | bands[band]
-        entries = np.sort(keys.astype(np.int64) << 32 | np.arange(len(keys)))
+    def of_order(choice: tuple[Integers, Integers, np.uint64]) -> Integers:
+        entries = np.empty_like(numbers)
+        for part in (slice(start, start + _CACHED_ROWS) for start in range(0, len(signs), _CACHED_ROWS)):
+            entries[part] = _chosen_signs(words[:, part], *choice) & ~low | numbers[part]
+        entries.sort()
         found = []
-        for step in (1, 2):
-            near = np.flatnonzero((entries[step:] ^ entries[:-step]) >> 32 + spare_bits == 0)
-            first, second = entries[near] & 0xFFFFFFFF, entries[near + step] & 0xFFFFFFFF
-            alike = unlike(first, second) <= most_unlike
-            found.append(np.minimum(first, second)[alike] << 32 | np.maximum(first, second)[alike])
+        for start in range(0, len(signs), _CACHED_ROWS):
+            block = entries[start : start + _CACHED_ROWS + 2]
+            for step in (1, 2):
+                near = np.flatnonzero(np.bitwise_count((block[step:] ^ block[:-step]) & ~low) <= most_in_entry)
+                first, second = ((block[rows] & low).view(np.int64) for rows in (near, near + step))
+                alike = unlike(first, second) <= share * _SIGNS
+                found.append(np.minimum(first[alike], second[alike]) << 32 | np.maximum(first[alike], second[alike]))
         return np.concatenate(found)
 
     def unlike(first: Integers, second: Integers) -> Integers:
-        return np.bitwise_count(signs.take(first, 0) ^ signs.take(second, 0)).sum(1)
+        counts = np.bitwise_count(signs.take(first, 0) ^ signs.take(second, 0))
+        return np.einsum("ij->i", counts, dtype=np.int16)
 
+    choices = [
+        (rng.permutation(len(words))[:2], rng.integers(1, 64, 2, np.uint64), rng.integers(2**64, dtype=np.uint64))
+        for _ in range(_ORDERS)
+    ]
     pairs = np.empty(0, np.int64)
-    for found in on_all_cores(of_key, [rng.permutation(_BANDS)[:_BANDS_IN_A_KEY] for _ in range(_KEYS)]):
+    for found in on_all_cores(of_order, choices):
         pairs = np.sort(np.concatenate([pairs, found]))
         pairs = pairs[np.diff(pairs, prepend=-1) > 0]
     first, second = pairs >> 32, pairs & 0xFFFFFFFF
-    return _Pairs(first, second, np.cos(unlike(first, second) * (math.pi / width)))
+    return _Pairs(first, second, np.cos(unlike(first, second) * (math.pi / _SIGNS)))
+
+
+def _chosen_signs(words: np.ndarray, pair: Integers, turns: Integers, mask: np.uint64) -> np.ndarray:
+    """64 for each row: two of its words are rotated, and the mask picks each bit from one or the other."""
+    one, other = (words[index] << turn | words[index] >> 64 - turn for index, turn in zip(pair, turns, strict=True))
+    return one & mask | other & ~mask
 
 
 def _without_chains(pairs: _Pairs, rows: int) -> Link:

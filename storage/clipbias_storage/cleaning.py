@@ -1,26 +1,28 @@
-"""From a row's cells to its labels: relabelled, spelt one way, and joined with the other rows of its image."""
+"""From a source's cells to its labels: relabelled, and spelt one way."""
 
 import json
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import polars as pl
 
 from clipbias.errors import ClipbiasError
-from clipbias_storage.labels import SEVERAL, UNLABELLED, label, parse_relabels, spelling
+from clipbias_storage.labels import PLAIN, SEVERAL, UNLABELLED, label, parse_relabels, spelling, spellings
 from clipbias_storage.schemas import LABELS
-from clipbias_storage.sources.record import LISTED
+from clipbias_storage.sources.record import LISTED, Records
 from clipbias_storage.sources.roles import listed
 from clipbias_storage.spellings import spellings_frame
 
-_CLEANED = (*LABELS, "person")
-_PERSON = "person, cleaned"
-"""`attributes` has the column too, as it was written."""
-_MAY_BE_SEVERAL = ("profession", "person", _PERSON)
-_NOT_ATTRIBUTES = {*LABELS, _PERSON, "parent", "parent_id"}
+CLEANED = (*LABELS, "person")
+OWN_COLUMNS = (*CLEANED, "parent", "parent_id", "attributes")
+"""The last has every other column as JSON, and `person` as it was written."""
+DISPUTED = ""
+"""Stands for a value that an item's rows or people disagree on."""
+
+_MAY_BE_SEVERAL = ("profession", "person")
 _LONGEST_MISSING_WORD = max(map(len, UNLABELLED))
 _MOST_NAMED = 8
 
@@ -29,46 +31,11 @@ _ENTRY = r"""'([^']*)'|"([^"]*)"|([0-9.]+)"""
 _PRINTED_LIST = re.compile(rf"\[(?:\s*(?>{_ENTRY})\s*+,?)+\]")
 # No word has three of Windows-1252's special characters in a row, or a sign such as ³ among its letters.
 _GARBLED = re.compile(r"[¡-ÿŒœŠšŸŽžƒˆ˜†‡‰™\u201a-\u201e]{3}|[À-ÿ][¡-©¯±-³µ¶¸¹¼-¿]|[a-z][³¹¿¼¾][a-zà-ÿ]")  # noqa: RUF001
-_as_json = json.JSONEncoder(ensure_ascii=False).encode
-
-
-class Columns:
-    """An item's labels and other values. None marks one that its rows disagree on."""
-
-    __slots__ = ("labels", "missing", "values")
-
-    def __init__(self, values: dict[str, str | None], missing: tuple[tuple[str, str], ...] = ()) -> None:
-        others = {
-            name: value for name, value in sorted(values.items()) if value is not None and name not in _NOT_ATTRIBUTES
-        }
-        self.values, self.missing = values, missing
-        self.labels = (*map(values.get, LABELS), _as_json(others) if others else None, values.get(_PERSON))
-
-    def merged(self, new: "Columns", item: str | None) -> "Columns":
-        """An item that is listed again has each row's professions and people, and whatever else its rows agree on."""
-        if new is self:
-            return self
-        known = dict(self.values)
-        for name, value in new.values.items():
-            earlier = known.setdefault(name, value)
-            if earlier is None or earlier == value:
-                continue
-            if name == "parent":
-                raise ClipbiasError(f"{item} is listed twice, with {name} {earlier!r} and {value!r}. Keep one of them.")
-            if value and name in _MAY_BE_SEVERAL:
-                known[name] = _joined([earlier, value])
-            elif value is None or spelling(earlier) != spelling(value):
-                known[name] = None
-        return self if known == self.values else Columns(known)
-
-    def filled(self, further: "Columns") -> "Columns":
-        """With those of the `further` values that it has no label for."""
-        own = {name: value for name, value in self.values.items() if value and (name in _CLEANED or label(value))}
-        return Columns(self.values | further.values | own)
+_JSON_ESCAPES = {character: json.dumps(character)[1:-1] for character in (*map(chr, range(32)), '"', "\\")}
 
 
 class Cleaner:
-    """Cleans each row of one source, and keeps count of what it did."""
+    """Cleans the rows of one source, and keeps count of what it did."""
 
     def __init__(self, rules: Sequence[str] = ()) -> None:
         self.relabels = parse_relabels(rules)
@@ -77,26 +44,28 @@ class Cleaner:
         self._missing = Counter[tuple[str, str]]()
         self._disputed = Counter[str]()
         self._written: dict[str, set[str]] = {name: set() for name in LABELS}
-        self._last_row: dict[str, str] | None = None
-        # Most rows repeat another's labels, so they share one cleaned copy, which is never changed.
-        self._cached = lru_cache(maxsize=4096)(self._clean)
 
-    def clean(self, cells: dict[str, str]) -> Columns:
-        columns = self._cached(tuple(cells.items()))
-        if columns.missing and cells is not self._last_row:  # A row comes once for each of its captions.
-            self._missing.update(columns.missing)
-        self._last_row = cells
-        return columns
+    def clean(self, records: Records) -> pl.DataFrame:
+        """Their rows, with `OWN_COLUMNS`."""
+        own, others = {}, {}
+        for name, cells in records.columns.items():
+            self._names.add(name)
+            if name == "person":
+                own[name], others[name] = self._people(cells), cells.str.replace_all(LISTED, SEVERAL, literal=True)
+            elif name in LABELS:
+                own[name] = _each_value(cells, partial(self._label, name))
+            else:
+                (own if name in ("parent", "parent_id") else others)[name] = self._other(name, cells)
+        columns = dict.fromkeys(OWN_COLUMNS, pl.lit(None, pl.String)) | own
+        return records.rows.with_columns(**columns | ({"attributes": _as_json(others)} if others else {}))
 
-    def count_disputes(self, items: Iterable[Columns]) -> None:
-        for columns in items:
-            if None in columns.values.values():
-                self._disputed.update(name for name in LABELS if columns.values.get(name, "") is None)
+    def count_disputes(self, items: pl.DataFrame) -> None:
+        self._disputed += Counter({name: int((items[name] == DISPUTED).sum()) for name in LABELS})
 
     def notes(self) -> list[str]:
         notes = []
         if self._missing:
-            words = sorted(self._missing, key=lambda key: (key[0] not in _CLEANED, -self._missing[key], key))
+            words = sorted(self._missing, key=lambda key: (key[0] not in CLEANED, -self._missing[key], key))
             counts = [f"{self._missing[name, word]:,} `{word}` in {name}" for name, word in words[:_MOST_NAMED]]
             if others := sum(self._missing[key] for key in words[_MOST_NAMED:]):
                 counts.append(f"{others:,} others")
@@ -134,30 +103,35 @@ class Cleaner:
             sentences.append(f"--map {shlex.quote(rule)} matches nothing: {found}. Correct it, or leave it out.")
         return sentences
 
-    def _clean(self, cells: tuple[tuple[str, str], ...]) -> Columns:
-        values: dict[str, str | None] = {}
-        missing: list[tuple[str, str]] = []
-        for name, text in cells:
-            self._names.add(name)
-            if name in _CLEANED:
-                groups = {self._group(name, entry, missing) for entry in self._entries(name, text)} - {""}
-                if name == "person":
-                    values[name] = text.replace(LISTED, SEVERAL)
-                if groups and name in _MAY_BE_SEVERAL:
-                    values[_PERSON if name == "person" else name] = _joined(groups)
-                elif groups:
-                    values[name] = groups.pop() if len(groups) == 1 else None
-                continue
-            text = text.replace(LISTED, ", ")
+    def _people(self, cells: pl.Series) -> pl.Series:
+        """There may be as many as rows, and most are ids that need only their spelling."""
+        spelt = spellings(cells)
+        plain = cells.str.contains(PLAIN) & ~spelt.is_in(UNLABELLED) & ("person" not in self.relabels)
+        rest = _each_value(cells.set(plain.fill_null(False), None), partial(self._label, "person"))
+        return spelt.zip_with(plain.fill_null(False), rest)
+
+    def _label(self, name: str, text: str, count: int) -> str | None:
+        groups = {self._group(name, entry, count) for entry in self._entries(name, text)} - {""}
+        if not groups:
+            return None
+        return joined(groups) if name in _MAY_BE_SEVERAL else groups.pop() if len(groups) == 1 else DISPUTED
+
+    def _other(self, name: str, cells: pl.Series) -> pl.Series:
+        def value(text: str, count: int) -> str | None:
             if self._is_mapped(name, text):
                 # Other columns are cleaned when they are used, so a word such as NA needs quotes to stay a group.
-                if new := self.relabels[name][spelling(text)]:
-                    values[name] = new if label(new) else f'"{new}"'
-            elif text:
-                values[name] = text
-                if len(text) <= _LONGEST_MISSING_WORD and text.lower() in UNLABELLED:
-                    missing.append((name, text))
-        return Columns(values, tuple(missing))
+                new = self.relabels[name][spelling(text)]
+                return new if not new or label(new) else f'"{new}"'
+            if text.lower() in UNLABELLED:
+                self._missing[name, text] += count
+            return text
+
+        cells = cells.str.replace_all(LISTED, ", ", literal=True)
+        if name in self.relabels:
+            return _each_value(cells, value)
+        short = cells.filter(cells.str.len_chars() <= _LONGEST_MISSING_WORD)
+        _each_value(short.filter(short.str.to_lowercase().is_in(UNLABELLED)), value)
+        return cells
 
     def _entries(self, name: str, text: str) -> list[str]:
         if spelling(text) in self.relabels.get(name, ()):
@@ -166,7 +140,7 @@ class Cleaner:
             return ["".join(entry) for entry in re.findall(_ENTRY, text)]
         return (text.replace(SEVERAL, LISTED) if name in _MAY_BE_SEVERAL else text).split(LISTED)
 
-    def _group(self, name: str, text: str, missing: list[tuple[str, str]]) -> str:
+    def _group(self, name: str, text: str, count: int) -> str:
         if self._is_mapped(name, text):
             return self.relabels[name][spelling(text)] or ""
         if name != "person" and _GARBLED.search(text):
@@ -175,7 +149,7 @@ class Cleaner:
                 "or map the label to itself if it is right."
             )
         if (group := label(text)) is None and spelling(text):
-            missing.append((name, text.strip()))
+            self._missing[name, text.strip()] += count
         elif name != "person":
             self._written[name].add(text)
         return group or ""
@@ -187,5 +161,21 @@ class Cleaner:
         return spelling(text) in self.relabels[name]
 
 
-def _joined(values: Iterable[str]) -> str:
+def joined(values: Iterable[str]) -> str:
     return SEVERAL.join(sorted({entry.strip() for value in values for entry in value.split(SEVERAL)} - {""}))
+
+
+def _each_value(cells: pl.Series, work: Callable[[str, int], str | None]) -> pl.Series:
+    """`work` is given each different text once, in order, and the number of cells that have it."""
+    counts = cells.drop_nulls().to_frame("text").group_by("text", maintain_order=True).len()
+    results = pl.Series([work(text, count) for text, count in counts.iter_rows()], dtype=pl.String)
+    return cells.replace(counts["text"], results)
+
+
+def _as_json(columns: dict[str, pl.Series]) -> pl.Expr:
+    """Just as `json.dumps` writes each row's cells that have a value, as the hashes of forgotten rows rest on that."""
+    fields = (
+        pl.lit(f'{json.dumps(name, ensure_ascii=False)}: "') + pl.lit(cells).str.replace_many(_JSON_ESCAPES) + '"'
+        for name, cells in sorted(columns.items())
+    )
+    return "{" + pl.concat_str(fields, separator=", ", ignore_nulls=True).replace("", None) + "}"

@@ -94,7 +94,7 @@ def stamp(uri: str, listed: Mapping[str, Any] | None = None) -> str:
     return f"{size}:{version}"
 
 
-def content_hash(data: bytes | memoryview) -> str:
+def content_hash(data: Any) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 

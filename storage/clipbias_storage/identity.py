@@ -8,56 +8,62 @@ under each encoder, so it keeps the key that it was first given.
 import polars as pl
 
 from clipbias_storage.files import PRECOMPUTED
-from clipbias_storage.items import digest, item_id
+from clipbias_storage.items import digest, item_ids
 from clipbias_storage.listings import DESCRIPTION
 from clipbias_storage.tables import Tables
 
-_FILE = pl.when("named").then("path").alias("file")
-_PLACE = ("modality", "file", "caption", *DESCRIPTION)
+_PLACE = pl.struct("modality", pl.when("named").then("path"), "caption", *DESCRIPTION).hash().alias("place")
 
 
 def with_keys(items: pl.DataFrame, present: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
     """`present` has the dataset's rows so far, and `stored` this encoder's keys and hashes."""
-    place = pl.struct(_PLACE).hash().alias("place")
     items = items.with_columns(content_key="content_hash", occurrence=pl.lit(0, pl.Int64))
-    if not items["brought"].count():
+    if not items["brought"].count() or (present.is_empty() and items["named"].all()):
         return items
-    items = items.with_columns(_FILE).with_columns(place)
-    items = items.with_columns(occurrence=pl.int_range(pl.len()).over("place"))
+    keys = items.select("content_hash", "occurrence", _PLACE, is_brought=pl.col("brought").is_not_null())
+    if not items["named"].all():  # No two items with a name have one place.
+        keys = keys.with_columns(occurrence=pl.int_range(pl.len()).over("place"))
+    items = items.with_columns(keys["occurrence"])
     if present.is_empty():
-        return items.drop("file", "place")
-    earlier = present.drop_nulls("content_key").with_columns(_FILE).select("content_key", "occurrence", place)
+        return items
+    earlier = present.select("content_key", "occurrence", _PLACE).drop_nulls("content_key")
     earlier = earlier.join(stored.select("content_key", "content_hash"), on="content_key", how="left")
     # A vector that was brought for a file can be brought anew. Otherwise a new vector is a new picture.
     of_a_file = ~pl.col("content_key").str.starts_with(PRECOMPUTED)
     vacant = pl.col("content_hash").is_null() | (of_a_file & pl.col("content_hash").str.starts_with(PRECOMPUTED))
-    items = items.with_columns(content_key=pl.when(pl.col("brought").is_null()).then("content_hash"))
+    keys = keys.with_columns(content_key=pl.when(~pl.col("is_brought")).then("content_hash"))
     # A row whose vector is unusable under this encoder keeps those that it has under the others.
-    is_brought, lacks_one = pl.col("brought").is_not_null(), pl.col("content_hash").is_null()
+    is_brought, lacks_one = pl.col("is_brought"), pl.col("content_hash").is_null()
     for rows, on, wanted in (
         (earlier, ["content_hash", "place"], is_brought),
         (earlier, ["content_hash"], is_brought),
         (earlier.filter(vacant), ["place", "occurrence"], is_brought),
         (earlier.filter(lacks_one), ["place", "occurrence"], lacks_one),
     ):
-        found = rows.select(*on, found="content_key").unique(on)
-        items = items.join(found, on=on, how="left", maintain_order="left")
-        key = pl.coalesce("content_key", pl.when(wanted).then("found"))
-        items = items.with_columns(content_key=key).drop("found")
+        if keys["content_key"].has_nulls():
+            key = pl.coalesce("content_key", pl.when(wanted).then(looked_up(keys, rows, on, "content_key")))
+            keys = keys.with_columns(key)
+    if keys["content_key"].equals(keys["content_hash"]):
+        return items
     one_vector = pl.col("content_hash").eq_missing(pl.col("content_hash").first().over("content_key"))
-    key = pl.coalesce(pl.when(one_vector).then("content_key"), "content_hash")
-    return items.with_columns(content_key=key).drop("file", "place")
+    return items.with_columns(keys.select(pl.coalesce(pl.when(one_vector).then("content_key"), "content_hash")))
+
+
+def looked_up(rows: pl.DataFrame, table: pl.DataFrame, on: list[str], column: str) -> pl.Series:
+    """For each row, the column of one that matches it in the table. A join of the whole rows would copy them all."""
+    found = table.select(*on, found=column).unique(on)
+    return rows.select(on).join(found, on=on, how="left", maintain_order="left")["found"]
 
 
 def with_identities(lake: Tables, items: pl.DataFrame, present: pl.DataFrame) -> pl.DataFrame:
     """Name the items that have no name, and tie captions to their pictures and generated images to their sources."""
-    items = items.with_columns(listed_id="item_id")
     if not items["named"].all():
         items = _named_by_content(items)
-    images = items.filter(modality="image")
-    of_path = images.select("path", image_key="content_key").unique("path")
-    items = items.join(of_path, on="path", how="left", maintain_order="left")
-    items = items.with_columns(pl.when(pl.col("modality") == "text").then("image_key"))
+    items = items.with_columns(image_key=pl.lit(None, pl.String))
+    if "text" in items["modality"]:
+        images = items.select("path", "content_key", "modality").filter(modality="image")
+        of_path = looked_up(items, images, ["path"], "content_key")
+        items = items.with_columns(image_key=pl.when(pl.col("modality") == "text").then(of_path))
     return items.with_columns(parent_key=_parent_keys(lake, items, present))
 
 
@@ -74,8 +80,7 @@ def _named_by_content(items: pl.DataFrame) -> pl.DataFrame:
     names = names.with_columns(new=pl.when(copy == 0).then("new").otherwise(pl.format("{}-{}", "new", copy + 1)))
     items = items.join(names, on="path", how="left", maintain_order="left")
     renamed = items.with_row_index("row").drop_nulls("new")
-    ids = [item_id(dataset, path, caption) for path, caption in renamed.select("new", "caption").iter_rows()]
-    new_ids = items["item_id"].clone().scatter(renamed["row"], pl.Series(ids, dtype=pl.String))
+    new_ids = items["item_id"].clone().scatter(renamed["row"], item_ids(dataset, renamed["new"], renamed["caption"]))
     return items.with_columns(new_ids, path=pl.coalesce("new", "path")).drop("new")
 
 

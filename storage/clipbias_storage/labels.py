@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
 import polars as pl
@@ -24,6 +24,8 @@ GENDER_SPELLINGS = {
     **dict.fromkeys(("f", "female", "females", "w", "woman", "women"), "female"),
     **dict.fromkeys(("m", "male", "males", "man", "men"), "male"),
 }
+PLAIN = "^[A-Za-z0-9]+([ _-][A-Za-z0-9]+)*$"
+"""Such as an id. Polars can spell these by itself."""
 _INVISIBLE = re.compile(r"[\0\u00ad\u200b\u200e\u200f\u2060\ufeff\ud800-\udfff]")
 
 
@@ -49,10 +51,22 @@ def label(text: str | None) -> str | None:
     return None if text is None or spelling(text) in UNLABELLED else spelling(text)
 
 
+def all_single_spaced(cells: pl.Series) -> pl.Series:
+    return _with_odd_ones(cells, cells, "^[!-~]+( [!-~]+)*$", single_spaced)
+
+
 def spellings(cells: pl.Series) -> pl.Series:
-    """The `spelling` of each. Most cells of a column with many values are ids, which need no work."""
-    odd = cells.filter(~cells.str.contains("^[a-z0-9]+$")).unique()
-    return cells.replace(odd, pl.Series([spelling(text) for text in odd], dtype=pl.String))
+    """The `spelling` of each."""
+    return _with_odd_ones(cells, cells.str.to_lowercase().str.replace_all("_", " ", literal=True), PLAIN, spelling)
+
+
+def _with_odd_ones(cells: pl.Series, results: pl.Series, usual: str, work: Callable[[str], str]) -> pl.Series:
+    """`results` are right for the cells that fit the pattern. Only the others go through Python."""
+    odd = cells.filter(~cells.str.contains(usual)).unique()
+    if odd.is_empty():
+        return results
+    worked = pl.Series([work(text) for text in odd], dtype=pl.String)
+    return cells.replace_strict(odd, worked, default=results, return_dtype=pl.String)
 
 
 def labels(cells: pl.Series) -> pl.Series:

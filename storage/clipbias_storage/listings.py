@@ -64,23 +64,25 @@ def is_current(lake: Tables, run: Mapping[str, Any]) -> bool:
 def write_next(lake: Tables, present: Listing, items: pl.DataFrame) -> None:
     """Make `items` the rows of the next listing, writing only what differs. Hold the dataset's lock."""
     number, table = present.number + 1, lake.ensure_table("items", ITEMS)
-    digests = {"same": pl.struct(_IDENTIFYING).hash(), "unmoved": pl.struct(_PASSING).hash()}
+    digests = {"same": pl.struct(_IDENTIFYING).hash(), "unmoved": pl.struct(*_IDENTIFYING, *_PASSING).hash()}
     # These include the rows of a run that did not finish.
     open_rows = f"dataset = {quote(present.dataset)} AND removed_in IS NULL"
     parts = scan_frames(table, ITEMS, ["row_id", *_IDENTIFYING, *_PASSING], open_rows)
     before = pl.concat(part.select("row_id", **digests) for part in parts)
-    after = items.with_columns(**digests)
+    after = items.select(*_PASSING, **digests)
     leaving = before.join(after.select("same"), on="same", how="anti").select("row_id", removed_in=number)
-    moved = after.join(before, on="same").filter(pl.col("unmoved") != pl.col("unmoved_right"))
+    moved = after.filter(~pl.col("unmoved").is_in(before["unmoved"].implode())).join(before, on="same")
     for changes in (leaving, moved.select("row_id", *_PASSING)):
         if changes.height:
             schema = pa.schema(map(ITEMS.field, changes.columns))
             with lake.lock("items"):
                 update = lake.ensure_table("items", ITEMS).merge_insert("row_id").when_matched_update_all()
                 update.write_mode("rewrite_columns").execute(conform(changes, schema))
-    joining = after.join(before, on="same", how="anti", maintain_order="left")
+    joining = items.filter(~after["same"].is_in(before["same"].implode()))
     if joining.height:
-        lake.append("items", with_row_ids(joining).with_columns(added_in=number).iter_slices(SLICE_ROWS))
+        lake.append(
+            "items", (with_row_ids(part).with_columns(added_in=number) for part in joining.iter_slices(SLICE_ROWS))
+        )
 
 
 def with_row_ids(rows: pl.DataFrame) -> pl.DataFrame:
@@ -89,6 +91,8 @@ def with_row_ids(rows: pl.DataFrame) -> pl.DataFrame:
 
 def alike_for_figures(before: pl.DataFrame, after: pl.DataFrame) -> bool:
     """Whether two listings give the same figures. `after` has a `reason` for each reject."""
+    if before.height != after.height:
+        return False
     # It makes no odds why an input is unusable, if it was before.
     unread = pl.col("item_id").is_in(before.filter(pl.col("content_key").is_null())["item_id"].implode())
     after = after.with_columns(pl.when(~unread | pl.col("reason").is_null()).then("content_key"))

@@ -14,11 +14,12 @@ from clipbias_storage.tables import Tables
 
 _READERS, _READERS_ON_S3 = 4, 32
 _FILES_PER_TASK = 64
+_UNKNOWN = pl.all_horizontal(pl.col("reason", "content_hash").is_null())
 
 
 def known_files(lake: Tables, items: pl.DataFrame) -> dict[str, str]:
     """The hash of each file that any dataset has listed, by its place and its stamp."""
-    if not items.filter(pl.all_horizontal(pl.col("reason", "content_hash").is_null()), modality="image").height:
+    if not items.filter(_UNKNOWN, modality="image").height:
         return {}
     listed = pl.concat(part.drop_nulls() for part in lake.scan("items", ["uri", "file_stamp", KEY]))
     return dict(zip(listed["uri"] + "\0" + listed["file_stamp"], listed[KEY], strict=True))
@@ -26,7 +27,7 @@ def known_files(lake: Tables, items: pl.DataFrame) -> dict[str, str]:
 
 def identify(items: pl.DataFrame, known: dict[str, str], on_progress: Callable[[int], None]) -> pl.DataFrame:
     """Add each item's content hash, or its reason for having none. Unchanged files are not read."""
-    to_check = items.with_row_index("row").filter(pl.all_horizontal(pl.col("reason", "content_hash").is_null()))
+    to_check = items.select("modality", "uri", "caption", unknown=_UNKNOWN).with_row_index("row").filter("unknown")
     listed = files.listing(to_check.filter(modality="image")["uri"])
     on_progress(items.height - to_check.height)
 
@@ -49,17 +50,21 @@ def identify(items: pl.DataFrame, known: dict[str, str], on_progress: Callable[[
         parts = threads.map(many, to_check.select("uri", "caption").iter_slices(_FILES_PER_TASK))
         rows = [row for part in parts for row in part]
     found = pl.DataFrame(rows, dict.fromkeys(("file_stamp", "content_hash", "reason"), pl.String), orient="row")
-    unless_rejected = pl.when(pl.col("reason").is_null()).then("content_hash")
-    items = items.with_columns(file_stamp=pl.lit(None, pl.String), content_hash=unless_rejected)
-    return items.with_columns(items[column.name].scatter(to_check["row"], column) for column in found)
+    items = items.with_columns(file_stamp=pl.lit(None, pl.String))
+    if items["reason"].count():
+        items = items.with_columns(pl.when(pl.col("reason").is_null()).then("content_hash"))
+    return items.with_columns(items[each.name].scatter(to_check["row"], each) for each in found if each.count())
 
 
 def needing_vectors(items: pl.DataFrame, stored: pl.DataFrame, precision: str) -> pl.DataFrame:
     """One item for each content that has no usable vector, as rows ready to store."""
     current = pl.col("decoding_version") == DECODING_VERSION
     usable = stored.filter(current, pl.col("precision").is_in([precision, "float32", RAW, UNIT_LENGTH]))
-    readable = items.filter(pl.col("reason").is_null())
-    lacking = readable.join(usable, on=[KEY, "content_hash"], how="anti", maintain_order="left")
-    return lacking.unique(KEY, keep="first", maintain_order=True).with_columns(
+    readable = items.select(KEY, "content_hash", "reason").with_row_index("row").filter(pl.col("reason").is_null())
+    lacking = readable.join(
+        usable.select(KEY, "content_hash"), on=[KEY, "content_hash"], how="anti", maintain_order="left"
+    )
+    chosen = lacking["row"].filter(lacking[KEY].is_first_distinct())
+    return (items if chosen.len() == items.height else items[chosen]).with_columns(
         precision=pl.col("brought").fill_null(precision), decoding_version=pl.lit(DECODING_VERSION, pl.Int64)
     )

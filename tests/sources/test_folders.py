@@ -89,7 +89,8 @@ def test_clip_retrievals_folder_gives_each_part_its_own_vectors(tmp_path):
         write(tmp_path, {f"metadata/metadata_{part}.parquet": table})
     source = read(tmp_path)
     found = {
-        (path, kind): source.vectors[key][0] for key, path, kind in source.items["item_id", "path", "modality"].rows()
+        (path, kind): source.vectors.take(np.array([row]))[0, 0]
+        for row, path, kind in source.items["vector", "path", "modality"].rows()
     }
     assert found == {("k2", "image"): 2, ("k2", "text"): -2, ("k10", "image"): 10, ("k10", "text"): -10}
 

@@ -172,7 +172,7 @@ def test_vectors_are_never_silently_taken_for_the_captions(tmp_path):
         read(source)
     found = read(source, columns=["file=url"])
     stored = found.items.filter(modality="image")
-    assert list(found.vectors) == stored["item_id"].to_list() and stored["uri"].to_list() == table["url"]
+    assert found.items["vector"].to_list() == [0, None, 1, None] and stored["uri"].to_list() == table["url"]
     assert found.items["reason"].null_count() == 4
     with pytest.raises(ClipbiasError, match="two different vectors"):
         read(source, columns=["file="])
@@ -180,7 +180,7 @@ def test_vectors_are_never_silently_taken_for_the_captions(tmp_path):
 
 @pytest.mark.parametrize("text", ["[0.5,-1,2e-1]", "{0.5, -1, 0.2}", "[ 0.5 -1.   0.2]"])
 def test_a_vector_may_be_written_as_text(tmp_path, text):
-    [vector] = read(write(tmp_path, {"m.csv": f'file,embedding\na.jpg,"{text}"'})).vectors.values()
+    [vector] = read(write(tmp_path, {"m.csv": f'file,embedding\na.jpg,"{text}"'})).vectors.take(np.array([0]))
     assert vector == pytest.approx([0.5, -1, 0.2])
     with pytest.raises(ClipbiasError, match="row 2: a vector"):
         read(write(tmp_path, {"m.csv": "file,embedding\na.jpg,[0.5 ... 0.2]"}))

@@ -52,7 +52,8 @@ def test_any_caption_survives(tmp_path_factory, captions):
     path, text = tmp_path_factory.mktemp("captions") / "m.csv", io.StringIO()
     csv.writer(text).writerows([("file", "caption"), *((f"{i}.jpg", caption) for i, caption in enumerate(captions))])
     path.write_bytes(text.getvalue().encode())
-    assert [record.caption or "" for record in read_source(path)] == [caption.strip() for caption in captions]
+    found = ["".join(record.captions) for records in read_source(path) for record in records]
+    assert found == [caption.strip() for caption in captions]
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from clipbias_flows.schedules.config import Config, Mistakes
 from clipbias_flows.schedules.plan import Call, plan_calls
 from clipbias_flows.schedules.timetable import prefect_schedule
 from clipbias_storage.fits import list_fits
-from clipbias_storage.labels import column_name, label, parse_relabels, query_text
+from clipbias_storage.labels import column_name, labels, parse_relabels, query_text
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import locate
 from clipbias_storage.runs import finished_runs
@@ -161,8 +161,8 @@ def _check_columns(source: Call, calls: Sequence[Call], mistakes: Mistakes) -> N
     needs_usual = [call for call in steps if call.job != "likelihood" and not call.options.get("attributes")]
     reading = SourceOptions(**{name: options[name] for name in SourceOptions.__annotations__ if name in options})
     seen = {name for sheet in _sheets(source) for _, cells in read_label_sheet(sheet) for name in cells}
-    for record in read_source(locate_source(options["source"]), reading):
-        seen |= {name for name, value in record.columns.items() if name not in seen and label(value)}
+    for records in read_source(locate_source(options["source"]), reading):
+        seen |= {name for name, cells in records.columns.items() if name not in seen and labels(cells).count()}
         if wanted <= seen and (seen & _USUAL_ATTRIBUTES or not needs_usual):
             break
     seen |= {INTERSECTION} if seen >= _USUAL_ATTRIBUTES else set()

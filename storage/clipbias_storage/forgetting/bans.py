@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from clipbias.errors import UsageError
-from clipbias_storage import files
+from clipbias_storage.datasets import is_named
 from clipbias_storage.items import digest
 from clipbias_storage.listings import DESCRIPTION
 
@@ -54,7 +54,7 @@ def screen(items: pl.DataFrame, present: pl.DataFrame, hashes: pl.Series, admit:
     items = items.with_columns(out=(same_picture | made_from | same_caption | (in_her_place & unread)).fill_null(False))
     held = items.filter(in_her_place, ~pl.col("out"))
     for name in admit:
-        named = (pl.col("path") == name) | (pl.col("uri") == files.uri_of(name))
+        named = is_named(name)
         if items.filter(_IMAGE, named, ~pl.col("out")).is_empty():
             raise UsageError("At a path given to --admit, the source has no picture, or the one that was forgotten.")
         held = held.filter(~named)

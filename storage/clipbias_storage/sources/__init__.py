@@ -1,4 +1,4 @@
-"""Readers of users' data. Each yields `Record`s."""
+"""Readers of users' data. Each yields records."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from clipbias_storage.sources.folder import read_folder
 from clipbias_storage.sources.json_tables import json_table, load_json
 from clipbias_storage.sources.layout import Layout
 from clipbias_storage.sources.manifest import read_manifest
-from clipbias_storage.sources.record import Record
+from clipbias_storage.sources.record import Record, Records, gathered
 from clipbias_storage.sources.roles import Roles
 from clipbias_storage.sources.shards import read_shard
 
@@ -49,7 +49,7 @@ def locate_source(source: Location) -> Place:
 
 def read_source(
     source: Place, options: SourceOptions = SourceOptions(), roles: Roles | None = None
-) -> Iterator[Record]:
+) -> Iterator[Records]:
     """Checks the source at once, and reads it as the result is iterated. `roles` learns what was understood."""
     roles = roles or Roles(options.columns)
     images, vectors = (locate(name) if name else None for name in (options.images, options.vectors))
@@ -75,22 +75,22 @@ def read_source(
     return _read_table(check_is_file(source), roles, images, vectors and check_is_file(vectors))
 
 
-def _read_table(source: Place, roles: Roles, images: "Place | None", vectors: "Place | None") -> Iterator[Record]:
+def _read_table(source: Place, roles: Roles, images: "Place | None", vectors: "Place | None") -> Iterator[Records]:
     finder = Finder(images.resolve(), elsewhere=True) if images else Finder(source.parent)
     document = load_json(source) if source.suffix.lower() == ".json" else None
     if is_coco(document):
         if vectors:
             raise _does_not_apply("vectors", source)
-        yield from read_coco(source.name, cast(dict, document), roles, finder if images else None)
+        yield from gathered(read_coco(source.name, cast(dict, document), roles, finder if images else None))
     else:
-        table = None if document is None else tables.Table(*json_table(source.name, document, roles.is_known))
+        table = None if document is None else tables.Table.of_rows(*json_table(source.name, document, roles.is_known))
         yield from read_manifest(source, roles, finder, table=table, vectors=vectors)
     if images and not finder.was_asked:
         raise UsageError(f"--images does nothing, as {source.name} names no files. Name them with --column file=NAME.")
 
 
-def _then(records: Iterator[Record], check: Callable[[], None]) -> Iterator[Record]:
-    yield from records
+def _then(found: Iterator[Record | Records], check: Callable[[], None]) -> Iterator[Records]:
+    yield from gathered(found)
     check()
 
 

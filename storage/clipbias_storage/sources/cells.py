@@ -1,11 +1,13 @@
 """Typed values as the cells of a table."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from itertools import islice, zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from clipbias.vectors import Floats
 from clipbias_storage.labels import UNLABELLED
@@ -14,8 +16,37 @@ from clipbias_storage.sources.record import LISTED
 Rows = Iterator[tuple[int, list[Any]]]
 """Each row's number and cells. A cell is text, a list of texts, a vector, or an image inside the file."""
 
+Column = pl.Series | list[Any]
+"""A series has only text."""
+PAGE_ROWS = 65_536
+BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001))))
+"""What `str.strip` removes."""
+
 _DEEPEST_FIELD = 4
-_WRITTEN, _NESTED = (str, list), (dict, list)
+_ROWS_AT_ONCE = 8192
+_NESTED = (dict, list)
+
+
+class Page(NamedTuple):
+    """One row of a table or more, as columns."""
+
+    lines: pl.Series
+    """Each row's number."""
+    columns: list[Column]
+
+    def row(self, index: int) -> list[Any]:
+        return [column[index] for column in self.columns]
+
+
+def as_pages(rows: Rows) -> Iterator[Page]:
+    while part := list(islice(rows, _ROWS_AT_ONCE)):
+        columns = zip_longest(*(cells for _, cells in part), fillvalue="")
+        yield Page(pl.Series([number for number, _ in part]), list(map(list, columns)))
+
+
+def as_rows(pages: Iterable[Page]) -> Rows:
+    for lines, columns in pages:
+        yield from zip(lines, map(list, zip(*columns, strict=True)), strict=True)
 
 
 def cell(value: Any) -> Any:
@@ -50,11 +81,17 @@ def as_vector(value: Any) -> Floats | None:
 
 def texts(places: dict[str, int], cells: list[Any] | dict[int, Any]) -> dict[str, str]:
     """The cells at these places that can be labels."""
-    return {
-        name: value if isinstance(value, str) else LISTED.join(value)
-        for name, index in places.items()
-        if isinstance(value := cells[index], _WRITTEN) and value
-    }
+    return {name: text for name, index in places.items() if (text := _text(cells[index]))}
+
+
+def text_column(cells: Column) -> pl.Series:
+    """Null for a cell that is empty, or cannot be a label."""
+    written = cells if isinstance(cells, pl.Series) else pl.Series(list(map(_text, cells)), dtype=pl.String)
+    return written.set(empty, None) if (empty := written.eq_missing("")).any() else written
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else LISTED.join(value) if isinstance(value, list) else ""
 
 
 def object_cells(values: dict[str, Any], is_known: Callable[[str], bool]) -> dict[str, Any]:

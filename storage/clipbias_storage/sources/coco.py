@@ -29,7 +29,7 @@ def read_coco(name: str, document: dict[str, Any], roles: Roles, finder: Finder 
             category = {"category": categories.get(note.get("category_id"))} if categories else {}
             labels, key = _labels(note | category, roles), str(note["image_id"])
             if labels or "caption" in note:
-                notes.append((key, note.get("caption", "").strip(), own.get(key, {}) | labels))
+                notes.append((key, cell(note.get("caption", "").strip()), own.get(key, {}) | labels))
     except (KeyError, TypeError, AttributeError):
         files, notes = {}, []
     if has_captions := any(caption for _, caption, _ in notes):
@@ -42,9 +42,9 @@ def read_coco(name: str, document: dict[str, Any], roles: Roles, finder: Finder 
     if finder and files:
         roles.take("file", "images.file_name")
     found = {key: finder.find(file) for key, file in files.items()} if finder else {}
-    yield from (Record(files[key], uri, None, own[key], problem) for key, (_, uri, problem) in found.items())
+    yield from (Record(files[key], uri, (), own[key], problem) for key, (_, uri, problem) in found.items())
     for key, caption, labels in notes:
-        yield Record(files.get(key, key), found[key][1] if key in found else None, caption or None, labels)
+        yield Record(files.get(key, key), found[key][1] if key in found else None, [caption], labels)
 
 
 def _labels(entry: dict[str, Any], roles: Roles) -> dict[str, str]:

@@ -3,12 +3,16 @@
 import csv
 import io
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
+import polars as pl
+
 from clipbias.errors import ClipbiasError
 from clipbias_storage.places import Place
+from clipbias_storage.sources.cells import BLANKS, PAGE_ROWS, Page
 from clipbias_storage.sources.names import is_image_name
 from clipbias_storage.sources.text import read_text
 
@@ -19,8 +23,8 @@ _COMPARED_ROWS = 10_000
 _IMAGE, _NUMBER, _SENTENCE = "\0image", "\0number", "\0sentence"
 
 
-def read_rows(path: Place, is_known: Callable[[str], bool]) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
-    """The header, and each row under it with its line number. The header is the line with the most known names."""
+def read_delimited(path: Place, is_known: Callable[[str], bool]) -> tuple[list[str], Iterator[Page]]:
+    """The header, and the rows under it. The header is the line with the most known names."""
     csv.field_size_limit(2**31 - 1)  # A cell that is too long costs its own row, not the whole file.
     lines = list(io.StringIO(read_text(path), newline=""))
     head = [line[:100_000] for line in lines[: 2 * HEADER_SEARCH_LINES]]
@@ -43,7 +47,7 @@ def read_rows(path: Place, is_known: Callable[[str], bool]) -> tuple[list[str], 
             "Add a first line that names the columns, such as file,gender."
         )
     table = _Table(path, lines, start, separator, header)
-    return table.header, table.rows()
+    return table.header, table.pages()
 
 
 def _header_cells(line: str, separator: str, is_known: Callable[[str], bool]) -> list[str]:
@@ -74,6 +78,12 @@ def _reader(lines: Iterable[str], separator: str, *, strict: bool) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
+@dataclass
+class _FaultyLineError(Exception):
+    line: int
+    problem: str
+
+
 class _Table:
     def __init__(self, path: Place, lines: list[str], start: int, separator: str, header: list[str]) -> None:
         self.name, self.lines, self.start, self.separator = path.name, lines, start + 1, separator
@@ -86,27 +96,64 @@ class _Table:
             self.header = ["file" if is_image_name(first[0][0]) else "", *header]
         self.named = max((index + 1 for index, name in enumerate(self.header) if name), default=0)
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        for number, cells in self._records():
-            too_long = len(cells) > len(self.header) and any(cells[len(self.header) :])
-            if too_long or (len(cells) < self.named and self._may_be_shifted(cells)):
-                advice = f"Put quotes around a cell that holds {self.separator!r}"
-                raise ClipbiasError(
-                    f"{self.name}, line {number}, has {len(cells)} cells under a header of {len(self.header)}. "
-                    f"{advice if too_long else 'Give it a cell for each column, even if that is empty'}."
-                )
-            yield number, cells
+    def pages(self) -> Iterator[Page]:
+        """Polars splits the plain lines, and the others are read one by one. A fault comes after the rows above it."""
+        width, start = len(self.header), self.start
+        while start < len(self.lines):
+            split, is_plain = self._split_plainly(start)
+            odd, fault, end = [], None, start + split.height
+            taken = is_plain.to_numpy(writable=True)
+            try:
+                for index, length, cells in self._records((~is_plain).arg_true().cast(pl.Int64) + start):
+                    if length > 1:
+                        taken[index - start : index - start + length], end = False, max(end, index + length)
+                    if cells:
+                        self._check_width(index + 1, cells)
+                        odd.append([index + 1, *cells[:width], *[""] * (width - len(cells))])
+            except _FaultyLineError as error:
+                fault, taken[error.line - 1 - start :] = error, False
+            rows = split.filter(taken)
+            if odd:
+                rows = pl.concat([rows, pl.DataFrame(odd, split.schema, orient="row")]).sort("line")
+            if rows.height:
+                yield Page(rows["line"], list(rows.drop("line")))
+            if fault:
+                raise ClipbiasError(f"{self.name}, line {fault.line}, {fault.problem}")
+            start = end
 
-    def _records(self) -> Iterator[tuple[int, list[str]]]:
-        index = self.start
-        while index < len(self.lines):
+    def _split_plainly(self, start: int) -> tuple[pl.DataFrame, pl.Series]:
+        """A page of lines cut at each separator, and whether each is simply a whole row."""
+        lines, width = pl.Series("text", self.lines[start : start + PAGE_ROWS], pl.String), len(self.header)
+        cells = lines.str.splitn(self.separator, width + 1).struct.unnest()
+        whole = cells[:, width - 1].is_not_null() & cells[:, width].is_null() & ~lines.str.contains('"', literal=True)
+        cells = cells[:, :width].select(pl.all().str.strip_chars(BLANKS))
+        is_row = cells.select(pl.any_horizontal(pl.all() != "")).to_series()
+        is_row &= cells.select(pl.any_horizontal(pl.nth(at) != name for at, name in enumerate(self.header))).to_series()
+        numbered = cells.select(pl.int_range(pl.len()).alias("line") + start + 1, pl.all())
+        return numbered, whole & is_row & (self.separator != _SPACES)
+
+    def _check_width(self, line: int, cells: list[str]) -> None:
+        too_long = len(cells) > len(self.header) and any(cells[len(self.header) :])
+        if too_long or (len(cells) < self.named and self._may_be_shifted(cells)):
+            advice = f"Put quotes around a cell that holds {self.separator!r}"
+            raise _FaultyLineError(
+                line,
+                f"has {len(cells)} cells under a header of {len(self.header)}. "
+                f"{advice if too_long else 'Give it a cell for each column, even if that is empty'}.",
+            )
+
+    def _records(self, indices: Iterable[int]) -> Iterator[tuple[int, int, list[str]]]:
+        """Each that starts at one of these lines, with its number of lines. An empty row or a header has no cells."""
+        free = 0
+        for index in indices:
+            if index < free:
+                continue
             if '"' in (line := self.lines[index]) and self.separator != _SPACES:
                 cells, length = self._quoted(index)
             else:
                 cells, length = _split(line, self.separator), 1
-            if any(cells) and cells != self.written:
-                yield index + 1, cells
-            index += length
+            yield index, length, cells if any(cells) and cells != self.written else []
+            free = index + length
 
     def _quoted(self, index: int) -> tuple[list[str], int]:
         """The row that starts at this line, and how many lines it takes."""
@@ -129,9 +176,10 @@ class _Table:
         lenient = _reader([lines[index], ""], separator, strict=False)
         cells = [cell.strip() for cell in next(lenient)]
         if lenient.line_num > 1:
-            raise ClipbiasError(
-                f"{self.name}, line {index + 1}, has a quote that is not closed in its row. "
-                "Put quotes around the whole cell, and double each quote inside it."
+            raise _FaultyLineError(
+                index + 1,
+                "has a quote that is not closed in its row. "
+                "Put quotes around the whole cell, and double each quote inside it.",
             )
         return cells, 1
 
@@ -153,7 +201,8 @@ class _Table:
     @cached_property
     def _kinds(self) -> list[set[str]]:
         """What each column holds in the rows that are whole."""
-        whole = list(islice((cells for _, cells in self._records() if len(cells) >= self.named), _COMPARED_ROWS))
+        rows = (cells for *_, cells in self._records(range(self.start, len(self.lines))))
+        whole = list(islice((cells for cells in rows if len(cells) >= self.named), _COMPARED_ROWS))
         return [{_kind(cells[index]) for cells in whole if cells[index]} for index in range(self.named)]
 
 

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from urllib.parse import unquote
 
+import polars as pl
+
 from clipbias.errors import ClipbiasError
 from clipbias_storage import s3
 from clipbias_storage.places import S3, Place, on_s3
@@ -24,6 +26,7 @@ _FOREIGN = "file not found, nor its folder: if the path is from another system, 
 _SEVERAL = "several files fit this name: write it in full, with its folder and extension"
 _IN_CELL = "an image written as text, which is not read: save it as a file, or as bytes in Parquet"
 _DRIVE = re.compile(r"[A-Za-z]:/")
+_UNUSUAL = r"^/|[:\\]|[./]/"
 _LONGEST_PATH = 4096
 
 
@@ -37,6 +40,17 @@ class Finder:
         self._plain_parents: dict[str, _Listing | None] = {}
         self._claimed: dict[str, str] = {}
         self.was_asked = False
+
+    def each(self, names: pl.Series, *, on_disk: bool = True) -> pl.DataFrame:
+        """The `path`, `uri` and `problem` of each, or nulls for a null. Off the disk, most names need no work."""
+        unusual = names if on_disk else names.filter(names.str.contains(_UNUSUAL))
+        unusual = unusual.drop_nulls().unique(maintain_order=True)
+        uri = (self._folder + names).alias("uri")
+        plain = uri.to_frame().select(path=uri.str.strip_prefix(self._top), uri="uri", problem=pl.lit(None, pl.String))
+        if unusual.is_empty():
+            return plain
+        found = pl.DataFrame(list(map(self.find if on_disk else self.as_named, unusual)), plain.schema, orient="row")
+        return plain.with_columns(name=names).update(found.with_columns(name=unusual), on="name").drop("name")
 
     def as_named(self, name: str) -> Found:
         """One spelling for each file, so that it is one item however it is written. No disk is asked."""

@@ -15,7 +15,7 @@ from clipbias_storage.sources.finder import Finder
 from clipbias_storage.sources.layout import Layout
 from clipbias_storage.sources.manifest import read_manifest
 from clipbias_storage.sources.names import is_derived, is_image_name
-from clipbias_storage.sources.record import Record
+from clipbias_storage.sources.record import Record, Records
 from clipbias_storage.sources.roles import Roles, listed
 from clipbias_storage.sources.samples import LARGEST_SIDECAR, SIDECAR_KINDS, sample_records
 from clipbias_storage.sources.shards import read_shard
@@ -33,7 +33,7 @@ _SAVED_DATASET = (
 )
 
 
-def read_folder(folder: Place, roles: Roles, layout: Layout) -> Iterator[Record]:
+def read_folder(folder: Place, roles: Roles, layout: Layout) -> Iterator[Record | Records]:
     paths = files_under(folder)
     present, top = set(paths), folder.as_posix().rstrip("/")
     photos = {path.rpartition(".")[0] for path in paths if is_image_name(path)}
@@ -42,11 +42,9 @@ def read_folder(folder: Place, roles: Roles, layout: Layout) -> Iterator[Record]
     for path in paths:
         name = path.rpartition("/")[2].lower()
         if name in _HUGGING_FACE_MANIFESTS or (name.endswith(".parquet") and _holds_images(folder / path)):
-            for record in _manifest(folder, path, roles):
-                yield record if record.named else layout.label(record, path)
+            yield from (layout.label_all(records, path) for records in _manifest(folder, path, roles))
         elif match := _CLIP_RETRIEVAL.fullmatch(path):
-            for record in _clip_retrieval(folder, match[1], match[2], present, roles):
-                yield layout.label(record, record.path or "")
+            yield from map(layout.label_all, _clip_retrieval(folder, match[1], match[2], present, roles))
         elif name.endswith(".tar"):
             yield from read_shard(check_is_file(folder / path), path, roles, layout)
         elif name.endswith(".arrow"):
@@ -71,7 +69,7 @@ def read_folder(folder: Place, roles: Roles, layout: Layout) -> Iterator[Record]
         yield from _without_rivals(folder, lying, roles)
 
 
-def _manifest(folder: Place, path: str, roles: Roles) -> Iterator[Record]:
+def _manifest(folder: Place, path: str, roles: Roles) -> Iterator[Records]:
     file = check_is_file(folder / path)
     return read_manifest(file, roles, Finder(file.parent, folder), within=path, partial=True)
 
@@ -81,7 +79,7 @@ def _holds_images(path: Place) -> bool:
     return bool(tables.open_table(check_is_file(path), lambda name: False).images)
 
 
-def _clip_retrieval(folder: Place, parent: str, number: str, present: set[str], roles: Roles) -> Iterator[Record]:
+def _clip_retrieval(folder: Place, parent: str, number: str, present: set[str], roles: Roles) -> Iterator[Records]:
     """Each part has its images' vectors, a table with a row for each, and perhaps its captions' vectors."""
     images, table, captions = (
         f"{parent}{kind}/{kind}_{number}.{suffix}"
@@ -101,18 +99,19 @@ def _clip_retrieval(folder: Place, parent: str, number: str, present: set[str], 
     )
 
 
-def _without_rivals(folder: Place, manifests: list[str], roles: Roles) -> Iterator[Record]:
+def _without_rivals(folder: Place, manifests: list[str], roles: Roles) -> Iterator[Records]:
     """Of an old and a new copy of the labels, neither may be picked or mixed in unasked."""
-    labelled: dict[str | None, dict[str, str]] = {}
+    labelled: dict[tuple[str | None, str], str] = {}
     for path in manifests:
-        for record in _manifest(folder, path, roles):
-            for name in roles.taken.keys() & record.columns.keys() if len(manifests) > 1 else ():
-                if (first := labelled.setdefault(record.path, {}).setdefault(name, path)) != path:
-                    raise ClipbiasError(
-                        f"{first} and {path} in {folder} both give the {name} of {record.path}. "
-                        "Name one of them as the source."
-                    )
-            yield record
+        for records in _manifest(folder, path, roles):
+            for name in sorted(roles.taken.keys() & records.columns.keys()) if len(manifests) > 1 else ():
+                for image in records.rows["path"].filter(records.columns[name].is_not_null()):
+                    if (first := labelled.setdefault((image, name), path)) != path:
+                        raise ClipbiasError(
+                            f"{first} and {path} in {folder} both give the {name} of {image}. "
+                            "Name one of them as the source."
+                        )
+            yield records
 
 
 def _sidecars(path: str, present: set[str]) -> dict[str, str]:

@@ -36,6 +36,6 @@ def read_label_sheet(name: str) -> Iterator[tuple[str, dict[str, str]]]:
     if "file" not in columns:
         raise ClipbiasError(f"{file.name} has no `file` column (found: {listed(header)}). `clipbias label` writes one.")
     for _, cells in rows:
-        values = texts(columns, cells + [""] * len(header))
+        values = texts(columns, cells)
         if (path := values.pop("file", None)) and values:
             yield single_spaced(path.removeprefix(_HERE)), values

@@ -5,7 +5,7 @@ import unicodedata
 
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias_storage.labels import GENDER_SPELLINGS, column_name, tidy
-from clipbias_storage.sources.record import Record
+from clipbias_storage.sources.record import Record, Records
 from clipbias_storage.sources.roles import Roles
 
 
@@ -37,6 +37,15 @@ class Layout:
             record.problem = record.problem or f"path does not fit the layout {self.layout}"
             self._misfit = self._misfit or paths[0]
         return record
+
+    def label_all(self, records: Records, path: str | None = None) -> Records:
+        """Each by its own path. With a `path`, only those that have no name, by that."""
+        if not self.layout:
+            return records
+        rows = zip(records, records.rows["named"], strict=True)
+        return records.relabelled(
+            [record if path and named else self.label(record, path or record.path or "") for record, named in rows]
+        )
 
     def check_used(self) -> None:
         if self._misfit and not self._fitted:

@@ -2,6 +2,8 @@
 
 import re
 
+import polars as pl
+
 IMAGE_SUFFIXES = {"jpg", "jpeg", "jpe", "jfif", "png", "webp", "gif", "bmp", "tif", "tiff", "avif", "heic", "heif"}
 IMAGE_SUFFIXES |= {"jp2", "ppm", "pgm"}
 ADDRESS = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
@@ -19,6 +21,10 @@ _DERIVED = re.compile(r"(.*[._-])?(masks?|seg(mentation)?|depth|normals?|alpha|m
 def is_image_name(name: str) -> bool:
     _, dot, suffix = name.rpartition(".")
     return bool(dot) and suffix.lower() in IMAGE_SUFFIXES and "\n" not in name
+
+
+def are_image_names(names: pl.Series) -> pl.Series:
+    return names.str.contains(rf"(?i)^.*\.({'|'.join(IMAGE_SUFFIXES)})$")
 
 
 def is_clutter(name: str) -> bool:

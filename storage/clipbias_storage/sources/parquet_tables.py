@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any
 
+import polars as pl
 import pyarrow as pa
 from pyarrow import parquet
 
@@ -14,9 +14,9 @@ from clipbias.errors import ClipbiasError, first_line
 from clipbias_storage.files import Member
 from clipbias_storage.labels import column_name
 from clipbias_storage.places import Place, readable
-from clipbias_storage.sources.cells import Rows, cell, object_cells
+from clipbias_storage.sources.cells import BLANKS, Column, Page, as_pages, as_rows, cell, object_cells
 
-_BATCH_ROWS, _BATCH_IMAGES, _SAMPLED = 8192, 64, 16
+_BATCH_ROWS, _BATCH_IMAGES, _SAMPLED = 16_384, 64, 16
 _LONGEST_TEXT = 20_000
 
 
@@ -33,7 +33,11 @@ class ParquetTable:
             """The columns that do, whatever their first rows hold."""
         self.header = [*schema.names, *self._nested]
 
-    def rows(self) -> Rows:
+    def pages(self) -> Iterator[Page]:
+        """Images are read a few at a time, and only their places are kept."""
+        return as_pages(as_rows(self._batches())) if self.images else self._batches()
+
+    def _batches(self) -> Iterator[Page]:
         schema, number = self._file.schema_arrow, 0
         classes = _class_names(schema)
         for group in range(self._file.num_row_groups):
@@ -48,10 +52,11 @@ class ParquetTable:
                     for name, parent in self._nested.items():
                         objects = (object_cells({parent: value}, self._is_known) for value in batch[parent].to_pylist())
                         columns.append([cells.get(name, "") for cells in objects])
-                    yield from enumerate(map(list, zip(*columns, strict=True)), number + 1)
+                    if batch.num_rows:
+                        yield Page(pl.int_range(batch.num_rows, eager=True) + number + 1, columns)
                     number += batch.num_rows
 
-    def _cells(self, values: pa.Array, first: Member, class_names: list[str] | None) -> list[Any]:
+    def _cells(self, values: pa.Array, first: Member, class_names: list[str] | None) -> Column:
         kind = values.type
         if first.name in self.images:
             parts = dict(zip(kind.names, values.flatten(), strict=True)) if _is_image(kind) else {"bytes": values}
@@ -70,6 +75,9 @@ class ParquetTable:
                 [names[each] for each in code if each in names] if isinstance(code, list) else names.get(code, "")
                 for code in values.to_pylist()
             ]
+        if pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string()):
+            values.validate(full=True)
+            return pl.Series(values).cast(pl.String).str.strip_chars(BLANKS).fill_null("")
         return [cell(value) for value in values.to_pylist()]
 
     def _holds_images(self, field: pa.Field) -> bool:

@@ -18,7 +18,7 @@ _BOXES = re.compile(r"(\s*[0-9]+( +-?[0-9.e-]++){4,}+\s*+)++")  # As YOLO keeps 
 
 
 def sample_records(path: str, uri: str, sidecars: Mapping[str, Callable[[], bytes]], roles: Roles) -> Iterator[Record]:
-    """One for each person and caption. `sidecars` reads each field, such as `json` or `alt.txt`, the image's own first.
+    """One for each person. `sidecars` reads each field, such as `json` or `alt.txt`, the image's own first.
 
     The first of each kind is taken. Another counts only where `--column` names it, or a key of it as in `meta.sex`.
     """
@@ -31,8 +31,7 @@ def sample_records(path: str, uri: str, sidecars: Mapping[str, Callable[[], byte
     for cells in people:
         values = texts(roles.of_sample(tuple(cells)), list(cells.values()))
         listed = values.pop("caption", "").split(LISTED)
-        for text in [caption] if caption and "caption" not in roles.chosen else listed:
-            yield Record(path, uri, text or None, values)
+        yield Record(path, uri, [caption] if caption and "caption" not in roles.chosen else listed, values)
 
 
 def _contents(sidecars: Mapping[str, Callable[[], bytes]], roles: Roles) -> tuple[list[dict[str, Any]], str]:

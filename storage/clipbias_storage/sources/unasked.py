@@ -7,6 +7,7 @@ from clipbias.errors import ClipbiasError
 from clipbias_storage.labels import column_name
 from clipbias_storage.places import Place, check_is_file
 from clipbias_storage.sources import tables
+from clipbias_storage.sources.cells import as_rows
 from clipbias_storage.sources.finder import Finder
 from clipbias_storage.sources.roles import ROLES, Roles, listed
 
@@ -34,7 +35,8 @@ def _describes(folder: Place, path: str, present: set[str], roles: Roles) -> boo
         file = check_is_file(folder / path)
         if file.stat().st_size > _LARGEST:
             return False
-        header, rows, images = tables.open_table(file, roles.is_known)
+        header, pages, images = tables.open_table(file, roles.is_known)
+        rows = as_rows(pages)
         first = list(islice(rows, 1))
     except (ClipbiasError, OSError):
         return False
@@ -43,5 +45,5 @@ def _describes(folder: Place, path: str, present: set[str], roles: Roles) -> boo
     if images or "file" not in found or "vector" in found or not set(found) - {"file", None}:
         return False
     finder, column = Finder(file.parent, folder), found.index("file")
-    names = (cells[column] for part in (first, islice(rows, _ROWS_TRIED)) for _, cells in part if column < len(cells))
+    names = (cells[column] for part in (first, islice(rows, _ROWS_TRIED)) for _, cells in part)
     return any(isinstance(name, str) and name and finder.find(name)[0] in present for name in names)

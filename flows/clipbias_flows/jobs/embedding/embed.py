@@ -73,9 +73,11 @@ def embed(
                 update.list_labels(listed.items, admit)
             else:
                 update.embed(listed.items, listed.vectors, precision, device, admit)
+    outcome = Outcome(run.id, name, [*update.findings, *listed.notes], details=run.details)
+    del listed, update  # The search needs their memory.
     if not labels_only:
         find_near_copies_early(Dataset.open(opened, name, spec))
-    return Outcome(run.id, name, [*update.findings, *listed.notes], details=run.details)
+    return outcome
 
 
 def _bind(lake: Lake, dataset: str, source: Place, options: SourceOptions) -> SourceOptions:

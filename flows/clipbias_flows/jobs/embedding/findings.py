@@ -42,9 +42,8 @@ def left(items: pl.DataFrame) -> str:
 
 
 def conflicts(items: pl.DataFrame) -> list[str]:
-    copies = items.filter(pl.col("modality") == "image", pl.col("content_key").is_duplicated()).drop_nulls(
-        "content_key"
-    )
+    copies = items.filter(pl.col("modality") == "image", pl.col("content_key").hash().is_duplicated())
+    copies = copies.drop_nulls("content_key")
     findings = []
     for name in ("gender", "race", "profession"):
         disputed = copies.drop_nulls(name).filter(pl.col(name).n_unique().over("content_key") > 1)

@@ -18,7 +18,7 @@ ELSEWHERE = "If the images lie in another folder, name it with --images."
 
 
 def preview_source(dataset: str, source: SourceItems) -> Outcome:
-    items, vectors = source.items, len(source.vectors)
+    items, vectors = source.items, source.items["vector"].count()
     images = items.filter(modality="image")
     counted = images if images.height else items
     professions = counted.with_columns(pl.col("profession").str.split(SEVERAL)).explode("profession")

@@ -3,12 +3,11 @@
 import json
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import polars as pl
 
 from clipbias.errors import ClipbiasError
-from clipbias.vectors import Floats
 from clipbias_flows.jobs.embedding import findings
 from clipbias_flows.jobs.embedding.preview import ELSEWHERE
 from clipbias_flows.jobs.embedding.shards import encode_and_store
@@ -20,9 +19,13 @@ from clipbias_storage.forgetting.bans import screen
 from clipbias_storage.items import digest
 from clipbias_storage.listings import Listing
 from clipbias_storage.runs import Run, finished_runs, stored_columns
+from clipbias_storage.schemas.items import ITEMS
+from clipbias_storage.sources.vectors import BroughtVectors
 from clipbias_storage.spellings import in_use
 
 _USABLE = pl.col("reason").is_null()
+_OF_VECTORS = ["precision", "decoding_version", "truncated"]
+_COMPARED = [name for name in ITEMS.names if name not in ("row_id", "uri", "added_in", "removed_in")]
 
 
 class Update:
@@ -33,15 +36,15 @@ class Update:
         self.run, self.replace, self.findings = run, replace, list[str]()
         self._spellings = spellings
         self.listing = Listing.of(run.lake, run.dataset)
-        self.present = self.listing.read(run.lake)
+        self.present = self.listing.read(run.lake, _COMPARED)
         self._earlier = finished_runs(run.lake, job="embed", dataset=run.dataset)
         rejected = run.lake.read("rejects", ["item_id"], run_id=self._earlier[0]["run_id"] if self._earlier else "")
-        self._before = self.present.join(rejected, on="item_id", how="anti")
+        self._before = self.present.filter(~pl.col("item_id").is_in(rejected["item_id"].implode()))
 
     def embed(
         self,
         listed: pl.DataFrame,
-        brought: Mapping[str, Floats],
+        brought: BroughtVectors,
         precision: str,
         device: str | None,
         admit: Sequence[str],
@@ -58,23 +61,27 @@ class Update:
 
         new = reuse.needing_vectors(items, stored, precision)
         precomputed.store(embeddings, new.drop_nulls("brought"), brought)
-        swapped = new.join(stored, on=KEY).filter(pl.col("content_hash") != pl.col("content_hash_right")).height
+        hashes = new.select(KEY, new_hash="content_hash").join(stored.select(KEY, "content_hash"), on=KEY)
+        swapped = (hashes["new_hash"] != hashes["content_hash"]).any()
         new = new.filter(pl.col("brought").is_null())
-        reasons = encode_and_store(run, new, precision, device)
-        failed = pl.col("content_hash").replace_strict(reasons, default=None, return_dtype=pl.String)
-        items = items.with_columns(reason=pl.coalesce("reason", failed))
+        if reasons := encode_and_store(run, new, precision, device):
+            failed = pl.col("content_hash").replace_strict(reasons, default=None, return_dtype=pl.String)
+            items = items.with_columns(reason=pl.coalesce("reason", failed))
         self._check_any_usable(items)
-        self._check_still_there(items)
+        if reasons:
+            self._check_still_there(items)
 
         embeddings = Embeddings(run.lake, run.model.key)
         embeddings.tidy()
-        kept = items.filter(_USABLE).join(
-            embeddings.describe([KEY, "precision", "decoding_version", "truncated"]), on=KEY
+        kept = items.filter(_USABLE)
+        described = pl.concat(part.with_columns(pl.col(KEY).hash()) for part in embeddings.scan([KEY, *_OF_VECTORS]))
+        kept = kept.hstack(
+            kept.select(pl.col(KEY).hash()).join(described.unique(KEY), KEY, "left", maintain_order="left")[_OF_VECTORS]
         )
         encoded = new.height - len(reasons)
         run.details |= {"items": kept.height, "encoded": encoded, "reused": kept.height - encoded}
         run.details |= {"rejected": items.height - kept.height, "truncated": int(kept["truncated"].sum())}
-        self._finish(items, kept, changed=swapped > 0)
+        self._finish(items, kept, changed=swapped)
         self.findings[:0] = findings.counts(run)
 
     def list_labels(self, listed: pl.DataFrame, admit: Sequence[str]) -> None:
@@ -107,8 +114,11 @@ class Update:
 
     def _left(self, items: pl.DataFrame) -> pl.DataFrame:
         """Renamed and changed files are still there."""
-        now = items.filter(_USABLE)
-        return self._before.join(now, on="item_id", how="anti").join(now, on=KEY, how="anti")
+        if self._before.is_empty():
+            return self._before
+        now = items.select("item_id", KEY, "reason").filter(_USABLE)
+        gone = self._before.filter(~pl.col("item_id").hash().is_in(now["item_id"].hash().implode()))
+        return gone.join(now, on=KEY, how="anti") if gone.height else gone
 
     def _check_still_there(self, items: pl.DataFrame) -> None:
         """An unmounted drive must not read as a dataset that has shrunk."""
