@@ -11,9 +11,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from clipbias.encoding.images import MAX_FILE_BYTES, UnreadableImageError
+from clipbias.vectors import Floats
 from clipbias_storage import s3
 from clipbias_storage.places import locate, on_s3, readable
 
@@ -22,6 +25,7 @@ PRECOMPUTED = "vector-"
 
 NOT_FOUND, CANNOT_BE_READ, CHANGED = "file not found", "cannot be read", "file has changed since it was listed"
 
+_HASH_LENGTH = 32
 _MEMBER = re.compile(r"(.+?\.(?:tar|parquet))::(.+)@(\d+)\+(\d+)", re.IGNORECASE | re.DOTALL)
 _row_groups = threading.Lock()
 
@@ -94,8 +98,22 @@ def stamp(uri: str, listed: Mapping[str, Any] | None = None) -> str:
     return f"{size}:{version}"
 
 
-def content_hash(data: Any) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
+def content_hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:_HASH_LENGTH]
+
+
+def vector_hashes(vectors: Floats) -> pl.Series:
+    """The content hash of each row of a contiguous matrix."""
+    ends = np.arange(len(vectors) + 1, dtype=np.int64) * vectors[0].nbytes
+    rows = pa.Array.from_buffers(pa.large_binary(), len(vectors), [None, pa.py_buffer(ends), pa.py_buffer(vectors)])
+    return PRECOMPUTED + sha256_of_each(pl.Series(rows), _HASH_LENGTH)
+
+
+def sha256_of_each(cells: pl.Series, length: int) -> pl.Series:
+    """Unlike hashlib, this lets other threads work meanwhile."""
+    import polars_hash
+
+    return cells.to_frame("cell").select(polars_hash.col("cell").chash.sha2_256().str.head(length)).to_series()
 
 
 def read(uri: str, expected_hash: str | None = None, known_stamp: str | None = None) -> bytes:

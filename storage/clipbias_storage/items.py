@@ -12,6 +12,7 @@ import polars as pl
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias_storage import merging
 from clipbias_storage.cleaning import DISPUTED, Cleaner
+from clipbias_storage.files import sha256_of_each
 from clipbias_storage.labels import SEVERAL, all_single_spaced, twin_spellings
 from clipbias_storage.places import Place
 from clipbias_storage.schemas import LABELS
@@ -22,6 +23,7 @@ from clipbias_storage.sources.roles import Roles
 from clipbias_storage.sources.vectors import BroughtVectors
 
 MAX_CAPTION_CHARACTERS = 20_000
+_ID_LENGTH = 20
 _SAME_COSINE = 0.99
 _COMPARED_ROWS = 4096
 
@@ -29,7 +31,7 @@ _IMAGE = pl.col("caption").is_null()
 
 
 def digest(*parts: object) -> str:
-    return _digests(["\0".join(map(str, parts))])[0]
+    return hashlib.sha256("\0".join(map(str, parts)).encode(errors="replace")).hexdigest()[:_ID_LENGTH]
 
 
 def item_id(dataset: str, path: str | None, caption: str | None = None) -> str:
@@ -39,11 +41,7 @@ def item_id(dataset: str, path: str | None, caption: str | None = None) -> str:
 def item_ids(dataset: str, paths: pl.Series, captions: pl.Series | None = None) -> pl.Series:
     """The `item_id` of each."""
     texts = f"{dataset}\0" + paths.fill_null("") + "\0" + ("" if captions is None else captions.fill_null(""))
-    return pl.Series("item_id", _digests(texts.to_list()), pl.String)
-
-
-def _digests(texts: Iterable[str]) -> list[str]:
-    return [hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:20] for text in texts]
+    return sha256_of_each(texts, _ID_LENGTH).alias("item_id")
 
 
 @dataclass(frozen=True)

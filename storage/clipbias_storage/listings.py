@@ -56,11 +56,6 @@ def present_listings(lake: Tables) -> dict[str, Listing]:
     return {run["dataset"]: Listing.recorded(run) for run in latest.to_dicts()}
 
 
-def is_current(lake: Tables, run: Mapping[str, Any]) -> bool:
-    """Whether a run's dataset still has the items and labels that it saw."""
-    return run["dataset"] is None or (run["listing"] or 0) >= Listing.of(lake, run["dataset"]).changed_in
-
-
 def write_next(lake: Tables, present: Listing, items: pl.DataFrame) -> None:
     """Make `items` the rows of the next listing, writing only what differs. Hold the dataset's lock."""
     number, table = present.number + 1, lake.ensure_table("items", ITEMS)

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from clipbias.cores import on_all_cores
 from clipbias.vectors import vector_problem
 from clipbias_storage import files
 from clipbias_storage.embeddings import PAGE_ROWS, Embeddings
@@ -22,16 +23,16 @@ def describe(items: pl.DataFrame, vectors: BroughtVectors, dim: int | None) -> p
         block = vectors.take(numbers.to_series().to_numpy())
         with np.errstate(all="ignore"):
             squares = np.vecdot(block, block)
-        hashes = pl.Series(list(map(files.content_hash, block)), dtype=pl.String)
+        hashes = files.vector_hashes(block)
         problems = pl.Series(dtype=pl.String).clear(len(block))
         for row in np.flatnonzero(~(np.isfinite(squares) & (squares > 0))).tolist():
             if problem := vector_problem(block[row]):
                 hashes[row], problems[row] = None, problem
-        columns = {"content_hash": files.PRECOMPUTED + hashes, "unit": abs(squares - 1) < 0.02, "problem": problems}
+        columns = {"content_hash": hashes, "unit": abs(squares - 1) < 0.02, "problem": problems}
         return pl.DataFrame(columns)
 
-    pages = items.select("vector").drop_nulls().iter_slices(2 * PAGE_ROWS)
-    known = pl.concat([pl.DataFrame(schema=_DESCRIBED), *map(of_page, pages)], rechunk=True)
+    pages = items.select("vector").drop_nulls().iter_slices(PAGE_ROWS)
+    known = pl.concat([pl.DataFrame(schema=_DESCRIBED), *on_all_cores(of_page, pages)]).rechunk()
     if known.height < items.height:
         has_one = pl.col("vector").is_not_null()
         known = known.select(pl.all().gather(items.select(pl.when(has_one).then(has_one.cum_sum() - 1)).to_series()))
@@ -43,5 +44,5 @@ def describe(items: pl.DataFrame, vectors: BroughtVectors, dim: int | None) -> p
 
 def store(embeddings: Embeddings, rows: pl.DataFrame, vectors: BroughtVectors) -> None:
     if rows.height and vectors.dim:
-        pages = ((part, vectors.take(part["vector"].to_numpy())) for part in rows.iter_slices(2 * PAGE_ROWS))
+        pages = ((part, vectors.take(part["vector"].to_numpy())) for part in rows.iter_slices(PAGE_ROWS))
         embeddings.add_many(pages, vectors.dim)
