@@ -18,14 +18,16 @@ _PLACE = pl.struct("modality", pl.when("named").then("path"), "caption", *DESCRI
 def with_keys(items: pl.DataFrame, present: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
     """`present` has the dataset's rows so far, and `stored` this encoder's keys and hashes."""
     items = items.with_columns(content_key="content_hash", occurrence=pl.lit(0, pl.Int64))
-    if not items["brought"].count() or (present.is_empty() and items["named"].all()):
+    if not items["brought"].count():
+        return items
+    if not items["named"].all():  # No two items with a name have one place.
+        items = items.with_columns(occurrence=pl.int_range(pl.len()).over(_PLACE))
+    own_hashes = stored["content_key"].hash().filter(stored["content_key"] == stored["content_hash"])
+    if (
+        present["content_key"].drop_nulls().hash().is_in(own_hashes.implode()).all()
+    ):  # No key came from another encoder.
         return items
     keys = items.select("content_hash", "occurrence", _PLACE, is_brought=pl.col("brought").is_not_null())
-    if not items["named"].all():  # No two items with a name have one place.
-        keys = keys.with_columns(occurrence=pl.int_range(pl.len()).over("place"))
-    items = items.with_columns(keys["occurrence"])
-    if present.is_empty():
-        return items
     earlier = present.select("content_key", "occurrence", _PLACE).drop_nulls("content_key")
     earlier = earlier.join(stored.select("content_key", "content_hash"), on="content_key", how="left")
     # A vector that was brought for a file can be brought anew. Otherwise a new vector is a new picture.
@@ -43,8 +45,6 @@ def with_keys(items: pl.DataFrame, present: pl.DataFrame, stored: pl.DataFrame) 
         if keys["content_key"].has_nulls():
             key = pl.coalesce("content_key", pl.when(wanted).then(looked_up(keys, rows, on, "content_key")))
             keys = keys.with_columns(key)
-    if keys["content_key"].equals(keys["content_hash"]):
-        return items
     one_vector = pl.col("content_hash").eq_missing(pl.col("content_hash").first().over("content_key"))
     return items.with_columns(keys.select(pl.coalesce(pl.when(one_vector).then("content_key"), "content_hash")))
 

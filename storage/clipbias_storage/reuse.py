@@ -19,7 +19,7 @@ _UNKNOWN = pl.all_horizontal(pl.col("reason", "content_hash").is_null())
 
 def known_files(lake: Tables, items: pl.DataFrame) -> dict[str, str]:
     """The hash of each file that any dataset has listed, by its place and its stamp."""
-    if not items.filter(_UNKNOWN, modality="image").height:
+    if not items.select((_UNKNOWN & (pl.col("modality") == "image")).any()).item():
         return {}
     listed = pl.concat(part.drop_nulls() for part in lake.scan("items", ["uri", "file_stamp", KEY]))
     return dict(zip(listed["uri"] + "\0" + listed["file_stamp"], listed[KEY], strict=True))

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 import polars as pl
 
+from clipbias.auditing.table import AND, INTERSECTION
 from clipbias_storage.datasets import attribute_values, other_columns
 from clipbias_storage.items import digest
 from clipbias_storage.labels import SEVERAL, tidy
@@ -23,7 +24,7 @@ def only_theirs(going: pl.DataFrame, survivors: pl.DataFrame) -> set[str]:
     hashes = set()
     for (dataset,), theirs in going.group_by("dataset"):
         others = survivors.filter(dataset=dataset)
-        for name in dict.fromkeys([*LABELS, "gender_race", "person", "path", "caption", *other_columns(theirs)]):
+        for name in dict.fromkeys([*LABELS, INTERSECTION, "person", "path", "caption", *other_columns(theirs)]):
             values = _values(theirs, name).drop_nulls().unique()
             if values.len():
                 for value in values.filter(~values.is_in(_values(others, name).implode())):
@@ -39,8 +40,8 @@ def is_mentioned(text: str, datasets: Collection[str], hashes: Collection[str]) 
 
 
 def _values(rows: pl.DataFrame, name: str) -> pl.Series:
-    if name == "gender_race":
-        return rows["gender"] + " / " + rows["race"]
+    if name == INTERSECTION:
+        return rows["gender"] + AND + rows["race"]
     if name in ("profession", "person"):
         whole = rows[name].unique()
         return pl.concat([whole, whole.str.split(SEVERAL).explode()])
