@@ -1,11 +1,15 @@
 """One encoder's raw vectors: one for each content, whichever items have it. It holds no path and no label."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from lance import LanceOperation
+from lance.fragment import FragmentMetadata, write_fragments
 
+from clipbias.cores import on_all_cores
 from clipbias.errors import ClipbiasError
 from clipbias.vectors import Floats, Integers
 from clipbias_storage.index import files_of, update_index
@@ -63,25 +67,22 @@ class Embeddings:
         merge = self.table.merge_insert(KEY).when_matched_update_all(_SUPERSEDES).when_not_matched_insert_all()
         merge.execute(_with_vectors(rows, vectors, schema))
 
-    def add_many(self, pages: Iterable[tuple[pl.DataFrame, Floats]], dim: int) -> None:
-        """Like `add` for each page of finite vectors, but the table's keys are read only once."""
-        schema, again = self._schema(dim), []
+    def add_many(self, rows: pl.DataFrame, read: Callable[[pl.DataFrame], Floats], dim: int) -> None:
+        """Like `add`, in one commit and bounded memory. `read` gives some rows' vectors, which must be finite."""
+        schema = self._schema(dim)
 
-        def new_rows(stored: pl.Series) -> Iterator[pa.RecordBatch]:
-            for rows, vectors in pages:
-                known = rows[KEY].hash().is_in(stored.implode()).to_numpy()
-                if known.any():
-                    again.append((rows.filter(known), vectors[known]))
-                    rows, vectors = rows.filter(~known), vectors[~known]
-                yield from _with_vectors(rows, vectors, schema).to_batches()
+        def write(part: pl.DataFrame) -> list[FragmentMetadata]:
+            pages = (_with_vectors(page, read(page), schema) for page in part.iter_slices(PAGE_ROWS))
+            batches = pa.RecordBatchReader.from_batches(schema, (each for page in pages for each in page.to_batches()))
+            return write_fragments(batches, table)
 
         with self.lake.lock(self.name):
-            self.table = self.lake.ensure_table(self.name, schema)
-            stored = pl.concat(part[KEY].hash() for part in self.scan([KEY]))
-            batches = pa.RecordBatchReader.from_batches(schema, new_rows(stored))
-            self.table.insert(batches, max_rows_per_file=FRAGMENT_ROWS)
-        for page in again:
-            self.add(*page)
+            table = self.table = self.lake.ensure_table(self.name, schema)
+            known = rows[KEY].hash().is_in(pl.concat(part[KEY].hash() for part in self.scan([KEY])).implode())
+            if written := list(chain(*on_all_cores(write, rows.filter(~known).iter_slices(FRAGMENT_ROWS)))):
+                self.table = table.commit(table, LanceOperation.Append(written), table.version)
+        for page in rows.filter(known).iter_slices(4 * PAGE_ROWS):
+            self.add(page, read(page))
 
     def tidy(self) -> None:
         """Merge the fragments that shards leave, and bring the index up to date."""

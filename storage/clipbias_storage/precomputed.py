@@ -44,5 +44,4 @@ def describe(items: pl.DataFrame, vectors: BroughtVectors, dim: int | None) -> p
 
 def store(embeddings: Embeddings, rows: pl.DataFrame, vectors: BroughtVectors) -> None:
     if rows.height and vectors.dim:
-        pages = ((part, vectors.take(part["vector"].to_numpy())) for part in rows.iter_slices(PAGE_ROWS))
-        embeddings.add_many(pages, vectors.dim)
+        embeddings.add_many(rows, lambda page: vectors.take(page["vector"].to_numpy()), vectors.dim)

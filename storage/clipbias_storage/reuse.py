@@ -64,7 +64,7 @@ def needing_vectors(items: pl.DataFrame, stored: pl.DataFrame, precision: str) -
     lacking = readable.join(
         usable.select(KEY, "content_hash"), on=[KEY, "content_hash"], how="anti", maintain_order="left"
     )
-    chosen = lacking["row"].filter(lacking[KEY].is_first_distinct())
+    chosen = lacking["row"].filter(lacking[KEY].hash().is_first_distinct())
     return (items if chosen.len() == items.height else items[chosen]).with_columns(
         precision=pl.col("brought").fill_null(precision), decoding_version=pl.lit(DECODING_VERSION, pl.Int64)
     )

@@ -84,6 +84,7 @@ class _Manifest:
         rows = found.with_columns(line=page.lines, member=members, captions=captions, vector=vectors)
         inside = pl.col("member").is_not_null()
         empty = pl.col("path").is_null() & ~inside & (pl.col("captions").list.len() == 0)
+        problem: pl.Expr
         if self.has_vectors:
             problem = pl.when(pl.col("vector").is_null()).then(pl.lit("the row has no vector"))
         else:

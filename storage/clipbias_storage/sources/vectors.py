@@ -1,6 +1,6 @@
 """The vectors that a source brings, kept in files until they are needed."""
 
-import os
+import mmap
 import tempfile
 import weakref
 from collections.abc import Iterable, Sequence
@@ -51,15 +51,19 @@ class BroughtVectors:
         return vectors
 
     def _set_aside(self, matrix: Floats) -> Block:
-        offset = self._spare_file.seek(0, os.SEEK_END)
-        matrix.tofile(self._spare_file)
-        return partial(np.memmap, self._spare_file, matrix.dtype, "r", offset, matrix.shape)
+        offset = self._spare_file.tell()
+        np.asarray(matrix, np.float32).tofile(self._spare_file)
+        return partial(_mapped_part, self._spare_file, offset, matrix.shape)
 
     @cached_property
     def _spare_file(self) -> IO[bytes]:
         file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, file.close)
         return file
+
+
+def _mapped_part(file: IO[bytes], offset: int, shape: tuple[int, ...]) -> Floats:
+    return np.ndarray(shape, np.float32, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), offset)
 
 
 def one_length(lengths: Iterable[int | None]) -> int | None:
