@@ -75,9 +75,7 @@ def write_next(lake: Tables, present: Listing, items: pl.DataFrame) -> None:
                 update.write_mode("rewrite_columns").execute(conform(changes, schema))
     joining = items.filter(~after["same"].is_in(before["same"].implode()))
     if joining.height:
-        lake.append(
-            "items", (with_row_ids(part).with_columns(added_in=number) for part in joining.iter_slices(SLICE_ROWS))
-        )
+        lake.append("items", with_row_ids(joining).with_columns(added_in=number).iter_slices(SLICE_ROWS))
 
 
 def with_row_ids(rows: pl.DataFrame) -> pl.DataFrame:
