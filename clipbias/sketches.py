@@ -7,12 +7,14 @@ vector, and the rest only for the vectors that could still be among the best.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
+from operator import methodcaller
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clipbias.cores import on_all_cores
+from clipbias.cores import CORES, side_by_side
 from clipbias.vectors import Floats, Integers
 
 FLOAT32_ERROR = 2e-6
@@ -20,8 +22,8 @@ FLOAT32_ERROR = 2e-6
 _LARGEST_CODE = 127
 _PAGE_ROWS = 2048
 _SAMPLE_RUNS = 16
-_READ_FIRST, _READ_NEXT = 64, 112
-_FIRST_MARGIN, _NEXT_MARGIN, _LAST_MARGIN = 2.5, 3.0, 5.0
+_READ_FIRST, _READ_NEXT = 80, 96
+_FIRST_MARGIN, _NEXT_MARGIN, _LAST_MARGIN = 2.5, 3.0, 4.0
 """How far behind the best a vector may seem and still be kept, in standard errors of its estimate."""
 
 
@@ -76,19 +78,25 @@ class Part(NamedTuple):
 
 def shortlist(parts: Sequence[Part], query: Floats, count: int) -> list[Integers]:
     """For each part, the places in it of the vectors that may be among the `count` of all nearest to a unit query."""
-    readings = list(on_all_cores(lambda part: _Reading(part, query.astype(np.float32), count), parts))
+    query = query.astype(np.float32)
+    readings = _each(parts, partial(_Reading, query=query, count=count))
+    for components, margin in ((_READ_NEXT, _NEXT_MARGIN), (len(query) * 5 // 8 + 16, _LAST_MARGIN)):
+        _each(readings, methodcaller("read_more", _floor(readings, count), components, margin))
+    floor = _floor(readings, count)
+    return [reading.places[reading.near(floor)] for reading in readings]
 
-    def narrow() -> None:
-        floor = highest(np.concatenate([reading.scores for reading in readings]), count).min()
-        for reading in readings:
-            reading.keep(floor)
 
-    for components, margin in ((_READ_NEXT, _NEXT_MARGIN), (len(query), _LAST_MARGIN)):
-        narrow()
-        for reading in readings:
-            reading.read_more(components, margin)
-    narrow()
-    return [reading.places for reading in readings]
+def _each(things: Sequence[Any], work: Callable[[Any], Any]) -> list[Any]:
+    """On all cores, in one run for each: handing over every thing by itself would take as long as the work."""
+    size = -(-len(things) // CORES)
+    runs = side_by_side(
+        *(partial(list, map(work, things[start : start + size])) for start in range(0, len(things), size))
+    )
+    return [result for run in runs for result in run]
+
+
+def _floor(readings: Sequence["_Reading"], count: int) -> np.floating:
+    return highest(np.concatenate([reading.scores for reading in readings]), count).min()
 
 
 class _Reading:
@@ -109,23 +117,21 @@ class _Reading:
         self.scores = sums.astype(np.float32)
         self.scores *= self._scales
         self.scores *= step
-        self.places = self._near(highest(self.scores, count).min())
+        self.places = self.near(highest(self.scores, count).min())
         self.scores, self._scales = self.scores[self.places] + sketch.centre @ query, self._scales[self.places]
 
-    def keep(self, floor: np.floating) -> None:
-        near = self._near(floor)
-        self.places, self.scores, self._scales = self.places[near], self.scores[near], self._scales[near]
-
-    def read_more(self, components: int, margin: float) -> None:
-        (sketch, columns), read, self._margin = self._part, self._weightiest(components), margin
+    def read_more(self, floor: np.floating, components: int, margin: float) -> None:
+        """Of the vectors that may still reach `floor`."""
+        near, (sketch, columns), read = self.near(floor), self._part, self._weightiest(components)
+        self.places, self._scales, self._margin = self.places[near], self._scales[near], margin
         cells = read[:, None] * len(sketch.scales) + (self.places if columns is None else columns[self.places])
-        self.scores += self._unread[read] @ sketch.codes.take(cells) * self._scales
+        self.scores = self.scores[near] + self._unread[read] @ sketch.codes.take(cells) * self._scales
         self._unread[read] = 0
 
     def _weightiest(self, count: int) -> Integers:
         return np.argsort(-np.abs(self._unread * self._part.sketch.usual_codes))[:count]
 
-    def _near(self, floor: np.floating) -> Integers:
+    def near(self, floor: np.floating) -> Integers:
         unread = self._unread * self._part.sketch.usual_codes
         bounds = self._scales * (self._margin * np.sqrt(unread @ unread + self._rounding))
         bounds += self.scores

@@ -18,6 +18,7 @@ import duckdb
 import polars as pl
 
 from clipbias.errors import UsageError, first_line
+from clipbias_sql.computing import new_database
 from clipbias_storage.labels import SEVERAL, column_name, labels, spelling, spellings
 from clipbias_storage.schemas import LABELS
 from clipbias_storage.tables import quote
@@ -56,9 +57,7 @@ def _explained(condition: str) -> Iterator[None]:
         ) from None
 
 
-@cache
-def _database() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(config={"autoinstall_known_extensions": False})
+_database = cache(new_database)
 
 
 class _Rewriter:

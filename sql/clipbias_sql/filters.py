@@ -44,7 +44,7 @@ def matching_in(searcher: Searcher, condition: str, fit: str | None = None) -> M
 
     def column(name: str) -> pl.Series | None:
         if name in _LIKELIHOOD:  # A file that has changed since it was scored has none.
-            items = pl.DataFrame([searcher.column("item_id"), searcher.column("content_hash")])
+            items = searcher.columns("item_id", "content_hash")
             scored = _likelihoods(lake, _likelihood_runs(lake, fit, encoder=encoder))
             return _looked_up(items, scored, items.columns, name)
         if name == "model":

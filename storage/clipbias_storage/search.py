@@ -1,8 +1,7 @@
 """Nearest neighbours among chosen items. No audit figure comes from here."""
 
 from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -44,9 +43,12 @@ class Searcher:
 
     def column(self, name: str) -> pl.Series:
         """Masks over rows follow this order."""
-        if name not in self._columns:
-            self._columns[name] = self.items.describe(name)[name].rechunk()
-        return self._columns[name]
+        return self.columns(name)[name]
+
+    def columns(self, *names: str) -> pl.DataFrame:
+        if unread := [name for name in names if name not in self._columns]:
+            self._columns |= self.items.describe(*unread).rechunk().to_dict()
+        return pl.DataFrame([self._columns[name] for name in names])
 
     def selection(self, key: Hashable, allowed: Callable[[], Mask]) -> Selection:
         """The last few are kept, each under a key that settles what is `allowed`."""
@@ -95,6 +97,7 @@ class _Many:
         rest = [rows[lacking][start : start + FRAGMENT_ROWS] for start in range(0, lacking.sum(), FRAGMENT_ROWS)]
         self._parts += on_all_cores(self._sketched, rest)
         self._rows += rest
+        self._shown = searcher.columns(*SHOWN)
 
     def nearest(self, query: Floats, limit: int) -> tuple[pl.DataFrame, Floats]:
         places = shortlist(self._parts, query, limit)
@@ -103,10 +106,8 @@ class _Many:
             pages = np.array_split(rows, len(rows) // PAGE_ROWS)
             exact = np.concatenate([cosines(self._items.vectors(page), query[None])[:, 0] for page in pages])
             rows = rows[np.argsort(-exact, kind="stable")[:limit]]
-        with ThreadPoolExecutor(1) as thread:
-            shown, vectors = thread.submit(partial(self._items.rows_at, rows, SHOWN)), self._items.vectors(rows)
-        best, scores = _best(vectors, query, limit)
-        return shown.result()[best].insert_column(0, scores), vectors[best]
+        best, scores = _best(vectors := self._items.vectors(rows), query, limit)
+        return self._shown[rows[best]].insert_column(0, scores), vectors[best]
 
     def _sketched(self, rows: Integers) -> Part:
         return Part(Sketch.of(lambda part: self._items.vectors(rows[part]), len(rows)))

@@ -115,7 +115,7 @@ def _check_options(
 
 
 def _item(searcher: Searcher, name: str) -> dict[str, Any]:
-    names = pl.DataFrame([searcher.column(column) for column in set(is_named(name).meta.root_names())])
+    names = searcher.columns(*set(is_named(name).meta.root_names()))
     item = item_among(searcher.items, names.select(is_named(name)).to_series(), name)
     return item | {"copies": (searcher.column("content_hash") == item["content_hash"]).sum()}
 
