@@ -16,8 +16,11 @@ from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
 from clipbias_storage.schemas import TABLES
 from clipbias_storage.schemas.items import vectors_schema
+from clipbias_storage.tables import quote
 
 _ABOUT_THE_CATALOG = ("information_schema", "duckdb_", "pragma", "sqlite_", "pg_")
+_ABOUT_OTHER_RUNS = {"runs", "pipeline_steps", "redactions", "rejects", "spellings"}
+_OF_ONE_RUN = {name for name, schema in TABLES.items() if "run_id" in schema.names} - _ABOUT_OTHER_RUNS
 
 
 def connect(lake: Location | None = None, *, run: str | None = None) -> duckdb.DuckDBPyConnection:
@@ -47,7 +50,7 @@ class Views:
     """A connection that opens a table, and defines a view, only once it is named."""
 
     def __init__(self, lake: Lake, run: str | None, names: Iterable[str] = ()) -> None:
-        self._lake, self._known = lake, set[str]()
+        self._lake, self._run, self._known = lake, run, set[str]()
         self.connection = new_database()
         self.connection.execute("CREATE TABLE chosen_run AS SELECT ?::VARCHAR AS run_id", [run]).complete()
         self._add([*names, "shown_runs"])
@@ -62,8 +65,9 @@ class Views:
         needed = catalog.needed_for(names, given=self._known)
         words = set(names).union(*(relation.words for relation in needed)) - self._known
         self._known |= words
-        if tables := [name for name in TABLES if f"lake_{name}" in words]:
-            _add_tables(self.connection, self._lake, tables)
+        if tables := [name for name in TABLES if {f"lake_{name}", f"every_{name}"} & words]:
+            self._known |= {f"{prefix}_{name}" for name in tables for prefix in ("lake", "every")}
+            _add_tables(self.connection, self._lake, tables, self._run)
         if "lake_vectors" in words:
             _add_vectors(self.connection, self._lake)
         _add_functions(self.connection, self._lake, words)
@@ -71,13 +75,16 @@ class Views:
             self.connection.execute(relation.statement).complete()
 
 
-def _add_tables(connection: duckdb.DuckDBPyConnection, lake: Lake, names: list[str]) -> None:
+def _add_tables(connection: duckdb.DuckDBPyConnection, lake: Lake, names: list[str], run: str | None) -> None:
+    """`every_NAME` is a whole table. `lake_NAME` is held to the chosen run, as DuckDB hands no join on to Lance."""
     # `runs` is opened first, so every run that it lists has all of its rows in the others.
     with ThreadPoolExecutor(16) as threads:
         tables = [lake.table(names[0]), *threads.map(lake.table, names[1:])]
     for name, table in zip(names, tables, strict=True):
         # Unlike a registered table, a view is seen by the cursors that Polars and notebooks make.
-        connection.from_arrow(TABLES[name].empty_table() if table is None else table).create_view(f"lake_{name}")
+        connection.from_arrow(TABLES[name].empty_table() if table is None else table).create_view(f"every_{name}")
+        held = f" WHERE run_id = {quote(run)}" if run and name in _OF_ONE_RUN else ""
+        connection.execute(f"CREATE VIEW lake_{name} AS FROM every_{name}{held}").complete()
 
 
 def _add_vectors(connection: duckdb.DuckDBPyConnection, lake: Lake) -> None:

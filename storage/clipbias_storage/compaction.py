@@ -2,16 +2,17 @@
 
 import json
 from datetime import UTC, datetime, timedelta
-from typing import Any, cast
+from typing import Any
 
-import lance
-
+from clipbias_storage import leases
 from clipbias_storage.embeddings import TABLE_PREFIX, Embeddings
-from clipbias_storage.index import INDEX_PREFIX
 from clipbias_storage.lake import Lake
 from clipbias_storage.runs import finished_runs
-from clipbias_storage.schemas import TABLES, WRITTEN_OUTSIDE_RUNS
+from clipbias_storage.schemas import TABLES
 from clipbias_storage.tables import FRAGMENT_ROWS, among
+from clipbias_storage.upkeep import drop_old_versions
+
+_COMPACTION: Any = {"target_rows_per_fragment": FRAGMENT_ROWS, "materialize_deletions_threshold": 0, "num_threads": 1}
 
 
 def expired_runs(lake: Lake, keep: timedelta) -> set[str]:
@@ -59,35 +60,23 @@ def _variant(run: dict[str, Any]) -> tuple[str, ...]:
 
 def compact(lake: Lake, dropped_runs: set[str], grace: timedelta) -> None:
     """Call this while no one else writes, as it also drops the rows of every run that has not finished."""
-    if dropped_runs and (runs := lake.table("runs")) is not None:
-        runs.delete(among("run_id", sorted(dropped_runs)))
+    database, names = lake.database(), lake.table_names()
+    if dropped_runs:
+        database.open_table("runs").delete(among("run_id", sorted(dropped_runs)))
     finished = {run["run_id"] for run in finished_runs(lake)}
-    for name in [*TABLES, *lake.table_names(TABLE_PREFIX)]:
-        if (table := lake.table(name)) is None:
-            continue
+    for name in (name for name in names if name in TABLES or name.startswith(TABLE_PREFIX)):
+        table = database.open_table(name)
+        leases.confirm_held(surely=True)
         if name != "runs" and "run_id" in table.schema.names:
             present = {run_id for part in lake.scan(name, ["run_id"]) for run_id in part["run_id"].unique()}
             if present - finished:
                 table.delete(among("run_id", sorted(present - finished)))
-        table.optimize.compact_files(
-            target_rows_per_fragment=FRAGMENT_ROWS, materialize_deletions_threshold=0, num_threads=1
-        )
-        if name.startswith(TABLE_PREFIX):
-            Embeddings(lake, name.removeprefix(TABLE_PREFIX)).tidy()
-        lake.fence(table)
-        _drop_old_versions(table, grace, litter=name not in WRITTEN_OUTSIDE_RUNS)
-    for name in lake.table_names(INDEX_PREFIX):
-        if (table := lake.table(name)) is not None:
-            lake.fence(table)
-            _drop_old_versions(table, grace, litter=True)
+        # LanceDB dates a version from when it was made, not from when it was replaced, so it is to drop none.
+        table.optimize(cleanup_older_than=timedelta(days=36_500), compaction_options=_COMPACTION)
+    for embeddings in Embeddings.of_every_encoder(lake):
+        embeddings.tidy()
+    for name in lake.table_names():
+        drop_old_versions(lake, name, grace)
     for report in (lake.path / "reports").glob("*.html"):
         if report.stem.endswith(tuple(dropped_runs)):
             report.unlink()
-
-
-def _drop_old_versions(table: lance.LanceDataset, grace: timedelta, *, litter: bool) -> None:
-    """A reader holds the version that was the latest when it began, however old that version is."""
-    table.checkout_latest()
-    since = datetime.now(UTC) - grace
-    recent = sum(cast(datetime, version["timestamp"]).astimezone(UTC) > since for version in table.versions())
-    table.cleanup_old_versions(retain_versions=recent + 1, delete_unverified=litter)

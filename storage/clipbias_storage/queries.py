@@ -12,8 +12,11 @@ from clipbias.encoding.prompts import AS_TYPED, IMAGENET, check_prompt
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias.vectors import Floats, unit
 from clipbias_storage.lake import Lake
+from clipbias_storage.schemas import TABLES
+from clipbias_storage.tables import conform
 
 _TEXTS_PER_COMMIT = 5000
+_SCHEMA = TABLES["query_vectors"]
 
 
 def query_vectors(
@@ -41,13 +44,13 @@ def query_vectors(
         for part in (missing[start : start + step] for start in range(0, len(missing), step)):
             fresh = _encode(lake, model, part, device, prompt, cut)
             with suppress(OSError):  # Someone who may only read the lake can still search it.
-                _append(lake, model, prompt, part, fresh)
+                lake.append("query_vectors", [_rows(model, prompt, part, fresh)])
             vectors |= dict(zip(part, fresh, strict=True))
     return unit(np.array([vectors[query] for query in queries]))
 
 
 def known_vectors(lake: Lake, model: ModelSpec, queries: Sequence[str], prompt: str = AS_TYPED) -> dict[str, Floats]:
-    """The vectors that the lake already has of these queries. Of two for one query, the later counts."""
+    """The vectors that the lake already has of these queries."""
     check_prompt(prompt)
     if model.is_external and prompt != AS_TYPED:
         raise UsageError(
@@ -68,7 +71,10 @@ def bring_vectors(lake: Lake, model: ModelSpec, queries: Sequence[str], vectors:
     known, vectors = known_vectors(lake, model, queries), np.asarray(vectors, np.float32)
     new = [row for row, query in enumerate(queries) if not np.array_equal(known.get(query, ()), vectors[row])]
     if new:
-        _append(lake, model, AS_TYPED, [queries[row] for row in new], vectors[new])
+        rows = _rows(model, AS_TYPED, [queries[row] for row in new], vectors[new]).unique("query", keep="last")
+        with lake.outside_runs("query_vectors"):
+            merge = lake.ensure_table("query_vectors", _SCHEMA).merge_insert(["encoder", "query"])
+            merge.when_matched_update_all().when_not_matched_insert_all().execute(conform(rows, _SCHEMA))
 
 
 def check_weights(lake: Lake, model: ModelSpec, fingerprint: str) -> None:
@@ -87,9 +93,8 @@ def _key(model: ModelSpec, prompt: str) -> str:
     return model.key + {IMAGENET: "", AS_TYPED: " bare"}.get(prompt, f" {prompt}")
 
 
-def _append(lake: Lake, model: ModelSpec, prompt: str, queries: Sequence[str], vectors: Floats) -> None:
-    lists = pl.Series(vectors).arr.to_list()
-    lake.append("query_vectors", [pl.DataFrame({"encoder": _key(model, prompt), "query": queries, "vector": lists})])
+def _rows(model: ModelSpec, prompt: str, queries: Sequence[str], vectors: Floats) -> pl.DataFrame:
+    return pl.DataFrame({"encoder": _key(model, prompt), "query": queries, "vector": pl.Series(vectors).arr.to_list()})
 
 
 def _encode(lake: Lake, model: ModelSpec, queries: list[str], device: str | None, prompt: str, cut: bool) -> Floats:

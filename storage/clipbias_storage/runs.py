@@ -21,6 +21,7 @@ from clipbias_storage.lake import Lake
 from clipbias_storage.listings import Listing
 from clipbias_storage.schemas import TABLES
 from clipbias_storage.tables import SLICE_ROWS
+from clipbias_storage.upkeep import upkeep_meanwhile
 
 _PACKAGES = ("clipbias", "torch", "open_clip_torch", "pillow", "numpy", "pylance", "duckdb")
 
@@ -66,7 +67,8 @@ class Run:
             if self.dataset and self.listing is None:
                 self.listing = Listing.of(self.lake, self.dataset).number
             try:
-                yield self
+                with upkeep_meanwhile(self.lake):
+                    yield self
             except Exception as error:
                 self.details["error"] = first_line(error)
                 with suppress(OSError):  # On a full disk, the first error is the one to report.

@@ -5,10 +5,11 @@ import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import lance
 import numpy as np
@@ -20,8 +21,11 @@ from clipbias.memory import release_freed_memory
 from clipbias.vectors import Floats, Integers
 from clipbias_storage import fencing, leases, s3
 from clipbias_storage.places import Place, on_s3
-from clipbias_storage.schemas import TABLES
+from clipbias_storage.schemas import TABLES, WRITTEN_OUTSIDE_RUNS
 from clipbias_storage.waiting import announced
+
+if TYPE_CHECKING:
+    import lancedb
 
 SLICE_ROWS = 32_768
 FRAGMENT_ROWS = 65_536
@@ -49,6 +53,11 @@ class Tables:
         leases.confirm_held()
         return table
 
+    def database(self) -> "lancedb.DBConnection":
+        import lancedb  # It takes over a second, which is more than most commands do in all.
+
+        return lancedb.connect(self.uri, storage_options=self._storage_options)
+
     def last_commit(self, name: str) -> object:
         """Changes whenever the table does, and is quicker than opening it."""
         if not isinstance(self.path, Path):
@@ -66,6 +75,12 @@ class Tables:
         if not isinstance(self.path, Path):
             return sum(entry["size"] for name, entry in s3.entries_under(self.path).items() if ".lance/" in name)
         return sum(path.stat().st_size for path in self.path.glob("*.lance/**/*") if path.is_file())
+
+    def bytes_in_use(self) -> int:
+        """Of the rows as they are now, without the files that only old versions have."""
+        tables = filter(None, map(self.table, self.table_names()))
+        files = (file for table in tables for part in table.get_fragments() for file in part.metadata.files)
+        return sum(file.file_size_bytes or 0 for file in files)
 
     def table_names(self, prefix: str = "") -> list[str]:
         return sorted(path.stem for path in self.path.glob(f"{prefix}*.lance") if self.table(path.stem) is not None)
@@ -89,8 +104,13 @@ class Tables:
 
     def append(self, name: str, parts: Iterable[pl.DataFrame]) -> None:
         """Add rows to one of the fixed tables, in one commit. Columns that they lack are null."""
-        table = self.ensure_table(name, TABLES[name])
-        table.insert(as_batches(parts, TABLES[name]), max_rows_per_file=FRAGMENT_ROWS)
+        with self.outside_runs(name):
+            table = self.ensure_table(name, TABLES[name])
+            table.insert(as_batches(parts, TABLES[name]), max_rows_per_file=FRAGMENT_ROWS)
+
+    def outside_runs(self, name: str) -> AbstractContextManager[object]:
+        """Hold this to write to a table that `alone` does not guard, or its new file may be taken for litter."""
+        return self.lock(name) if name in WRITTEN_OUTSIDE_RUNS and not on_s3(self.path) else nullcontext()
 
     def scan(self, name: str, columns: list[str] | None = None, **equal: str) -> Iterator[pl.DataFrame]:
         """The rows of a fixed table whose columns have the given values, in one slice or more."""

@@ -16,13 +16,20 @@ class Compaction:
     bytes_before: int
     bytes_after: int
     dropped_runs: list[str]
+    bytes_in_use: int
 
     @property
     def findings(self) -> list[str]:
-        return [
-            f"The tables went from {self.bytes_before / 1e6:,.1f} MB to {self.bytes_after / 1e6:,.1f} MB.",
-            f"Runs dropped: {len(self.dropped_runs)}. Files that a reader may still need go next time.",
-        ]
+        before, after, in_use = (
+            f"{size / 1e6:,.1f} MB" for size in (self.bytes_before, self.bytes_after, self.bytes_in_use)
+        )
+        sizes = f"The tables went from {before} to {after}."
+        if self.bytes_after > max(1.2 * self.bytes_in_use, self.bytes_before):
+            sizes = (
+                f"The tables' rows now take {in_use}, where the tables took {before}. Someone may still be reading "
+                f"the old files, so all take {after} until a later `compact` frees those."
+            )
+        return [sizes, f"Runs dropped: {len(self.dropped_runs)}."]
 
 
 def compact(
@@ -42,4 +49,4 @@ def compact(
         before = opened.table_bytes()
         dropped = set() if keep_days is None else compaction.expired_runs(opened, timedelta(days=keep_days))
         compaction.compact(opened, dropped, timedelta(minutes=grace_minutes))
-        return Compaction(before, opened.table_bytes(), sorted(dropped))
+        return Compaction(before, opened.table_bytes(), sorted(dropped), opened.bytes_in_use())

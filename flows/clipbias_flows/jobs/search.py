@@ -1,5 +1,6 @@
 """`search`: the nearest stored items to a text, an image or another item, among those that pass a filter."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 
@@ -26,6 +27,7 @@ from clipbias_storage.places import Location, locate
 from clipbias_storage.queries import check_weights
 from clipbias_storage.schemas import LABELS
 from clipbias_storage.search import Searcher
+from clipbias_storage.upkeep import is_due, keep_in_shape
 
 MAX_LIMIT = 10_000
 
@@ -87,7 +89,7 @@ def search(
         brought = spec.is_external and opened.last_commit("query_vectors")
         weights = searcher.query(
             (wording, prompt, method, dataset, brought),
-            partial(search_vector, opened, spec, wording, prompt, method, dataset, device),
+            partial(_text_vector, opened, spec, wording, prompt, method, dataset, device),
         )
     if item:
         found, vectors = among.nearest(unit(item["vector"]), limit + item["copies"])
@@ -123,6 +125,15 @@ def _item(searcher: Searcher, name: str) -> dict[str, Any]:
 def _scope(searcher: Searcher, dataset: str | None, modality: str) -> Mask:
     kept = searcher.column("modality") == modality
     return (kept & (searcher.column("dataset") == dataset) if dataset else kept).to_numpy()
+
+
+def _text_vector(lake: Lake, *how: Any) -> Floats:
+    """Each new text adds a file to the lake's cache, and there may never be a run to merge them."""
+    vector = search_vector(lake, *how)
+    if is_due(lake.table("query_vectors")):
+        with suppress(OSError, ClipbiasError), lake.writing():  # A search needs no right to write.
+            keep_in_shape(lake, ["query_vectors"])
+    return vector
 
 
 def _image_vector(lake: Lake, model: ModelSpec, file: Location, device: str | None) -> Floats:

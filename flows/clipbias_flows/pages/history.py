@@ -21,15 +21,33 @@ def load(reader: Reader) -> Row | None:
     if len(runs) < 2:
         return None
     keys = _main_figures(reader)
-    rows = reader.rows(
-        """FROM audit_history WHERE list_contains($runs, run_id) AND list_contains($queries, lower(query))
-        ORDER BY finished_at""",
-        runs=[run["run_id"] for run in runs],
-        queries=sorted({key[1].lower() for key in keys}),
-    )
+    charts = _charts(reader, keys[:_CHARTS], runs)
+    if len(charts) < _CHARTS:  # Some are of queries or groups that are new.
+        charts += _charts(reader, keys[_CHARTS:], runs)
+    return {"runs": runs, "charts": charts[:_CHARTS]} if charts else None
+
+
+def _charts(reader: Reader, keys: list[tuple[str, ...]], runs: list[Row]) -> list[Row]:
+    """Of the figures that two of the runs have. Lance can skip the other runs' rows only if it is given a range."""
+    if not keys:
+        return []
+    stretches = [runs[:1], runs[1:]] if runs[0]["is_baseline"] else [runs]
+    rows = [
+        row
+        for ids in ([run["run_id"] for run in stretch] for stretch in stretches)
+        for row in reader.rows(
+            f"""SELECT run_id, {", ".join(_KEY)}, estimate, ci_low, ci_high FROM audit_history
+            WHERE run_id BETWEEN $first AND $last AND list_contains($runs, run_id)
+                AND list_contains($subjects, [figure, lower(query), attribute])
+            ORDER BY finished_at""",
+            first=min(ids),
+            last=max(ids),
+            runs=ids,
+            subjects=[[figure, query.lower(), attribute] for figure, query, attribute, _ in keys],
+        )
+    ]
     found = grouped(rows, *_KEY)
-    charts = [_chart(key, found[key], runs) for key in keys if len(found.get(key, ())) > 1][:_CHARTS]
-    return {"runs": runs, "charts": charts} if charts else None
+    return [_chart(key, found[key], runs) for key in keys if len(found.get(key, ())) > 1]
 
 
 def _series(reader: Reader) -> list[Row]:
@@ -38,11 +56,8 @@ def _series(reader: Reader) -> list[Row]:
     Another setup that keeps coming back, such as a second model that is audited each week too, is a series of its own.
     """
     own = reader.run
-    audits = reader.rows("SELECT run_id FROM runs WHERE job = 'audit' AND dataset = $name", name=own["dataset"])
-    if own["job"] != "audit" or len(audits) < 2:
-        return []
     runs = reader.rows(
-        """SELECT DISTINCT run_id, finished_at, model, prompt, fix FROM audit_history
+        """SELECT run_id, finished_at, model, prompt, fix FROM past_audits
         WHERE slice IS NOT DISTINCT FROM $slice ORDER BY finished_at""",
         slice=own["parameters"].get("where"),
     )

@@ -7,40 +7,28 @@
 -- figure: misrank_rate, gap, lean or exposure_ratio.
 -- estimate: The figure's value.
 -- verdict: That of the figure's own view. Null for a rate or an exposure ratio.
-WITH audits AS (
-    SELECT
-        run_id, finished_at, dataset, model, prompt,
-        coalesce(parameters ->> 'method', 'none') AS method, parameters ->> 'fix_sha256' AS fix,
-        parameters ->> 'where' AS slice, parameters ->> 'baseline' AS baseline, details ->> 'gate' AS gate
-    FROM dated_runs AS run
-    WHERE job = 'audit' AND status = 'finished' AND NOT EXISTS (
-        FROM lake_runs AS chosen
-        JOIN chosen_run USING (run_id)
-        WHERE chosen.dataset IS DISTINCT FROM run.dataset OR chosen.finished_at < run.finished_at
-    )
-),
-figures AS (
+WITH figures AS (
     SELECT
         run_id, method, 'misrank_rate' AS figure, query, attribute, value, n, n_units,
         misrank_rate AS estimate, ci_low, ci_high, NULL::VARCHAR AS verdict
-    FROM lake_misrank_rates
+    FROM every_misrank_rates
     UNION ALL
     SELECT run_id, method, 'gap', query, attribute, value, n, n_units, gap, ci_low, ci_high, verdict
-    FROM lake_misrank_gaps
+    FROM every_misrank_gaps
     UNION ALL
     SELECT run_id, method, 'lean', query, attribute, value, n, n_units, lean, ci_low, ci_high, verdict
-    FROM lake_query_lean
+    FROM every_query_lean
     UNION ALL
     SELECT run_id, NULL, 'lean', query, attribute, value, n, n_units, lean, lean_low, lean_high, verdict
-    FROM lake_query_findings
-    ANTI JOIN lake_query_lean USING (run_id, query, attribute, value)
+    FROM every_query_findings
+    ANTI JOIN every_query_lean USING (run_id, query, attribute, value)
     UNION ALL
     SELECT
         run_id, NULL, 'exposure_ratio', query, attribute, value, n, n_units,
         exposure_ratio, exposure_ratio_low, exposure_ratio_high, NULL
-    FROM lake_query_findings
+    FROM every_query_findings
 )
 SELECT audits.*, figure, query, attribute, value, n, n_units, estimate, ci_low, ci_high, verdict
-FROM audits
+FROM past_audits AS audits
 JOIN figures ON figures.run_id = audits.run_id AND coalesce(figures.method, audits.method) = audits.method
 WHERE estimate IS NOT NULL

@@ -16,8 +16,9 @@ from clipbias_storage.generated import FOLDER, Generated
 from clipbias_storage.items import item_id
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import remove
-from clipbias_storage.schemas import TABLES, WRITTEN_OUTSIDE_RUNS
+from clipbias_storage.schemas import TABLES
 from clipbias_storage.tables import FRAGMENT_ROWS, as_batches, conform
+from clipbias_storage.upkeep import drop_old_versions
 
 
 def purge(lake: Lake, plan: Plan) -> None:
@@ -39,9 +40,7 @@ def purge(lake: Lake, plan: Plan) -> None:
         _purge_vectors(embeddings, listed)
     _purge_generated(lake)
     for name in lake.table_names():
-        if (table := lake.table(name)) is not None:
-            lake.fence(table)
-            table.cleanup_old_versions(timedelta(0), delete_unverified=name not in WRITTEN_OUTSIDE_RUNS)
+        drop_old_versions(lake, name, timedelta(0))
     lake.purge_marker.unlink(missing_ok=True)
 
 

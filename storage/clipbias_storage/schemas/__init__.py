@@ -7,4 +7,4 @@ TABLES = lake.TABLES | queries.TABLES | auditing.TABLES | debiasing.TABLES | edi
 TABLES |= pages.TABLES
 
 WRITTEN_OUTSIDE_RUNS = ("encoders", "query_vectors", "exports")
-"""A search may be adding to these at any moment, so a file of theirs that no version lists is not litter."""
+"""A search may be adding to these at any moment, even while `forget` or `compact` has the lake to itself."""
