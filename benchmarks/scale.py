@@ -47,7 +47,7 @@ def main(sizes: tuple[int, ...] = SIZES) -> None:
 
 
 def _jobs(size: int, scratch: Path, with_flows: bool) -> None:
-    source, interfaces = synthetic_source(size), [_as_command, _as_call, *[_as_flow] * with_flows]
+    source, interfaces = synthetic_source(size), [as_command, as_call, *[_as_flow] * with_flows]
     lakes = [new_lake(scratch / interface.__name__ / "lake") for interface in interfaces]
     header("job", "command s", "call s", *["flow s"] * with_flows, "peak GB", "baseline s", "peak GB", "x baseline")
     with socket.create_server(("127.0.0.1", 0)) as unused:
@@ -60,7 +60,7 @@ def _jobs(size: int, scratch: Path, with_flows: bool) -> None:
             costs = [interface(case) for interface, case in zip(interfaces, cases, strict=True)]
             theirs = cases[1].baseline and isolated(cases[1].baseline, keep=cases[1].title == "audit")
             if cases[1].title == "audit":
-                _check_agreement(lakes[1], theirs.result)
+                check_rates(lakes[1], theirs.result)
             beside = (theirs.seconds, theirs.gigabytes, theirs.seconds / costs[1].seconds) if theirs else ("",) * 3
             peak = max(cost.gigabytes for cost in costs[:2])
             row(cases[0].title, *(cost.seconds if cost else "" for cost in costs), peak, *beside)
@@ -112,7 +112,7 @@ def _cases(source: dict[str, Path], lake: Path, theirs: Path) -> Iterator[Case]:
     yield case("compact", "compact", grace_minutes=0, baseline=partial(baselines.tidy, theirs))
 
 
-def _as_command(case: Case) -> Cost:
+def as_command(case: Case) -> Cost:
     line = case.job.split("_")
     for argument in case.arguments:
         line += argument if isinstance(argument, list) else [argument]
@@ -122,13 +122,13 @@ def _as_command(case: Case) -> Cost:
     return command(*line)
 
 
-def _as_call(case: Case) -> Cost:
+def as_call(case: Case) -> Cost:
     return isolated(partial(getattr(clipbias_flows, case.job), *case.arguments, **case.options), keep=False)
 
 
 def _as_flow(case: Case) -> Cost | None:
     if case.job not in FLOWS:
-        _as_call(case)
+        as_call(case)
         return None
     return isolated(partial(_run_flow, configured_api(), case.job, case.arguments, case.options))
 
@@ -150,8 +150,9 @@ def _views(lake: Path) -> Iterator[tuple[object, ...]]:
         yield f"`{view}`", f"{ours.result[0, 0]:,}", ours.seconds, ours.gigabytes, theirs
 
 
-def _check_agreement(lake: Path, theirs: dict[tuple[str, str], float]) -> None:
+def check_rates(lake: Path, theirs: dict[tuple[str, str], float]) -> None:
     """The baseline scores in float32, which can swap two neighbours."""
-    ours = clipbias_flows.sql("SELECT query, value, misrank_rate FROM misrank_rates", lake=lake).rows()
+    query = "SELECT query, value, misrank_rate FROM misrank_rates WHERE method = 'none'"
+    ours = clipbias_flows.sql(query, lake=lake).rows()
     worst = max(abs(rate - theirs[query, value]) for query, value, rate in ours)
     assert len(ours) == len(theirs) and worst < 1e-3, f"the misrank rates differ by up to {worst}"

@@ -1,0 +1,79 @@
+"""The four jobs that read every vector, each beside what a user would write, on 100,000 of them."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+from sklearn.decomposition import PCA
+
+import clipbias_flows
+from benchmarks import baselines
+from benchmarks.lakes import DATASET, HOME, load_everything, new_lake, synthetic_source
+from benchmarks.measuring import Wait, isolated
+from benchmarks.scale import Case, as_call, as_command, check_rates
+from clipbias.encoding.names import DEFAULT_MODEL
+
+_TARGET = 2.0
+
+
+def waits(size: int = 100_000, rounds: int = 3) -> Iterator[Wait]:
+    """Medians of Python calls. Each is a new process on its own copy of the lake, and the two sides take turns."""
+    with tempfile.TemporaryDirectory(dir=HOME.parent) as scratch:
+        lake, last = new_lake(Path(scratch) / "lake"), Path(scratch) / "copy"
+        clipbias_flows.embed(**synthetic_source(size), dataset=DATASET, model=DEFAULT_MODEL, lake=lake)
+
+        def on_a_copy(interface: Callable[[Case], Any], case: Case) -> Any:
+            shutil.rmtree(last, ignore_errors=True)
+            shutil.copytree(lake, last, copy_function=os.link)  # Lance never changes a file.
+            return interface(case)
+
+        def timed(job: str, beside: str, baseline: Callable[[Path], object], **options: Any) -> Wait:
+            case = Case(job.replace("_", " "), job, options=options | {"lake": last})
+            typed, ours, theirs = on_a_copy(as_command, case), [], []
+            for _ in range(rounds):
+                ours.append(on_a_copy(as_call, case))
+                theirs.append(isolated(partial(baseline, lake), keep=False))
+            remark = f"{ours[0].gigabytes:.1f} GB against {theirs[0].gigabytes:.1f}; {typed.seconds:.1f} s as a command"
+            own, other = (median(cost.seconds for cost in side) for side in (ours, theirs))
+            return Wait(f"`{case.title}` of {size:,} vectors", own, beside, other, _TARGET, remark)
+
+        rates, pca = baselines.audit(lake), baselines.whiten(lake)
+        wait = timed("audit", "NumPy and scikit-learn, with no intervals or tests", baselines.audit)
+        check_rates(last, rates)
+        yield wait
+        wait = timed(
+            "debias", "one fit of concept-erasure, and two such audits", baselines.debias, methods=["balanced"]
+        )
+        check_rates(last, rates)
+        yield wait
+        wait = timed("fit_whitening", "scikit-learn's PCA", baselines.whiten, name="own")
+        variances = _checked_variances(last, pca)
+        yield wait
+        clipbias_flows.fit_whitening(name="own", lake=lake)
+        wait = timed("likelihood", "scikit-learn's PCA", baselines.likelihood, fit="own")
+        _check_likelihoods(last, pca, variances)
+        yield wait
+
+
+def _checked_variances(lake: Path, pca: PCA) -> np.ndarray:
+    """PCA's, once they are shrunk as far as the fit's were."""
+    fit = clipbias_flows.load_whitening("own", lake=lake)
+    plain = pca.explained_variance_ * (fit.count - 1) / fit.count
+    variances = (1 - fit.shrinkage) * plain + fit.shrinkage * plain.mean()
+    np.testing.assert_allclose(1 / np.square(fit.matrix).sum(0), variances, rtol=1e-6)
+    return variances
+
+
+def _check_likelihoods(lake: Path, pca: PCA, variances: np.ndarray) -> None:
+    """Ours leave each row out of the fit, which lowers them a little."""
+    turned = (load_everything(lake, [])[1] - pca.mean_) @ pca.components_.T
+    theirs = -(len(variances) * np.log(2 * np.pi) + np.square(turned) @ (1 / variances)) / 2
+    ours = clipbias_flows.sql("SELECT log_likelihood FROM likelihoods", lake=lake).to_series().to_numpy()
+    shares = np.linspace(0.01, 0.99, 99)
+    np.testing.assert_allclose(np.quantile(ours, shares), np.quantile(theirs, shares), rtol=0.01)
