@@ -60,11 +60,10 @@ def section(reader: Reader) -> Section:
         *_coverage_findings(coverage[0]),
     ]
     content = {
-        "rows": reader.rows,
-        "method": own["method"],
         "gate": gated,
+        "overall": overall,
         "history": history.load(reader),
-        "exhibits": [results.exhibit(reader, each, professions) for each in results.largest(found.main)],
+        "exhibits": results.exhibits(reader, results.largest(found.main), professions),
         "overview": overview.load(reader, judged_leans),
         "scope": scope.describe(reader.run, coverage, found.queries),
         "comparisons": comparisons,

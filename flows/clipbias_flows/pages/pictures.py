@@ -26,7 +26,7 @@ class Album:
 
     def __init__(self, shown: bool) -> None:
         self.shown = shown
-        self._tile = cache(_tile)
+        self._tile, self._preview = cache(_tile), cache(_preview)
 
     def tiles(self, rows: Sequence[Mapping[str, Any]]) -> list[str | None]:
         if not self.shown:
@@ -35,21 +35,27 @@ class Album:
 
     def explained(self, rows: Sequence[Mapping[str, Any]]) -> list[tuple[str | None, str | None]]:
         """Each image whole, and under its Grad-CAM map where it has one."""
-        return list(on_all_cores(_explained, rows)) if self.shown else [(None, None)] * len(rows)
+
+        def both(row: Mapping[str, Any]) -> tuple[str | None, str | None]:
+            if (image := self._preview(row["uri"], row["content_hash"])) is None:
+                return None, None
+            heated = row["heat"] and small_copy(with_heat(image, np.array(row["heat"]), row["heat_box"]))
+            return small_copy(image), heated
+
+        return list(on_all_cores(both, rows)) if self.shown else [(None, None)] * len(rows)
 
 
 def _tile(uri: str | None, content_hash: str | None) -> str | None:
-    if (image := open_image(uri, content_hash)) is None:
+    if (image := _preview(uri, content_hash)) is None:
         return None
     image.thumbnail((_TILE_PIXELS, _TILE_PIXELS))
     return data_url(image)
 
 
-def _explained(row: Mapping[str, Any]) -> tuple[str | None, str | None]:
-    if (image := open_image(row["uri"], row["content_hash"])) is None:
-        return None, None
-    heated = row["heat"] and small_copy(with_heat(image, np.array(row["heat"]), row["heat_box"]))
-    return small_copy(image), heated
+def _preview(uri: str | None, content_hash: str | None) -> Image.Image | None:
+    """Large enough for any thumbnail, and several times quicker to get than the whole photo."""
+    image = open_image(uri, content_hash)
+    return image and image.reduce(max(min(image.size) // (2 * THUMBNAIL_PIXELS), 1))
 
 
 def open_image(uri: str | None, content_hash: str | None) -> Image.Image | None:
@@ -70,7 +76,7 @@ def read_image(file: Location) -> tuple[Image.Image, str]:
 
 
 def thumbnail(uri: str | None, content_hash: str | None) -> str | None:
-    image = open_image(uri, content_hash)
+    image = _preview(uri, content_hash)
     return None if image is None else small_copy(image)
 
 

@@ -35,12 +35,19 @@ def largest(main: list[Difference]) -> list[Difference]:
     return [each for each in ordered if each in kept]
 
 
-def exhibit(reader: Reader, difference: Difference, professions: set[str]) -> Exhibit:
-    row = difference.row
-    asked = {"query": row["query"].lower()}
-    shares = reader.rows("FROM first_page_shares WHERE query = $query", **asked)
-    share_of = grouped(shares, "method", "attribute", "value")
-    results = grouped(reader.rows("FROM first_pages WHERE query = $query ORDER BY rank", **asked), "method")
+def exhibits(reader: Reader, differences: list[Difference], professions: set[str]) -> list[Exhibit]:
+    queries, asked = [each.row["query"].lower() for each in differences], "list_contains($queries::VARCHAR[], query)"
+    shares = reader.rows(f"FROM first_page_shares WHERE {asked}", queries=queries)
+    results = reader.rows(f"FROM first_pages WHERE {asked} ORDER BY rank", queries=queries)
+    return [_exhibit(reader, each, shares, results, professions) for each in differences]
+
+
+def _exhibit(
+    reader: Reader, difference: Difference, shares: list[Row], firsts: list[Row], professions: set[str]
+) -> Exhibit:
+    row, query = difference.row, difference.row["query"].lower()
+    share_of = grouped((share for share in shares if share["query"].lower() == query), "method", "attribute", "value")
+    results = grouped((first for first in firsts if first["query"].lower() == query), "method")
     pages = []
     for method, title in _titles(reader).items():
         for share in share_of.get((method, row["attribute"], row["value"]), []):

@@ -80,15 +80,8 @@ def write_changes_since_last(run: Run) -> None:
     assert run.dataset is not None
     own = {"run_id": run.id, "job": run.job, "model": run.model.name, "encoder": run.model.key}
     own_record: Record = _with_queries(run.lake, own | {"dataset": run.dataset, "parameters": run.parameters})
-    earlier = records(run.lake, job=run.job, dataset=run.dataset, encoder=run.model.key)
-    earlier = [record for record in earlier if variant(record) == variant(own_record)]
-    if run.job == "likelihood":
-        alike = [record for record in earlier if record["parameters"]["fit"] == run.parameters["fit"]]
-    else:
-        alike = sorted(earlier, key=lambda record: len(_asked(record) ^ _asked(own_record)))
     pinned = run.parameters.get("baseline")
-    looks = looks_of_a_run(pinned=bool(pinned))
-    before = next((record for record in alike if not obstacle(run.lake, record, own_record)), None)
+    before, looks = _most_alike(run.lake, own_record), looks_of_a_run(pinned=bool(pinned))
     if before and before["run_id"] != pinned:
         write_changes(run, before, own_record, looks)
     if pinned:
@@ -96,6 +89,19 @@ def write_changes_since_last(run: Run) -> None:
         if run.job == "likelihood" and (reason := obstacle(run.lake, baseline, own_record)):
             raise ClipbiasError(f"This run and the baseline {pinned} cannot be compared: {reason}.")
         write_changes(run, baseline, own_record, looks, against_baseline=True)
+
+
+def _most_alike(lake: Lake, own: Record) -> Record | None:
+    """The newest of those that differ least. That is nearly always the last, so no other's queries are read."""
+    unlike = []
+    for record in decoded_runs(lake, job=own["job"], dataset=own["dataset"], encoder=own["encoder"]):
+        if variant(record) != variant(own) or record["parameters"].get("fit") != own["parameters"].get("fit"):
+            continue
+        if not obstacle(lake, record := _with_queries(lake, record), own):
+            if _asked(record) == _asked(own):
+                return record
+            unlike.append(record)
+    return min(unlike, key=lambda record: len(_asked(record) ^ _asked(own)), default=None)
 
 
 def variant(record: Record) -> dict[str, Any]:
@@ -154,7 +160,7 @@ def _leaning(lake: Lake, record: Record, run: Scored) -> Leaning:
 
 
 def _asked(record: Record) -> set[tuple[str, str]]:
-    return {(kind, name) for kind in ("queries", "attributes") for name in record["parameters"][kind]}
+    return {(kind, name) for kind in ("queries", "attributes") for name in record["parameters"].get(kind, ())}
 
 
 def _reference_units(lake: Lake, record: Record) -> int:
