@@ -73,13 +73,13 @@ class _Few:
 
     def __init__(self, items: EmbeddedItems, rows: Integers) -> None:
         self._vectors = items.vectors(rows)
-        self._lengths, self._shown = lengths(self._vectors), items.rows_at(rows, SHOWN).rechunk()
+        self._lengths, self._shown = lengths(self._vectors), items.rows_at(rows, SHOWN).rechunk().get_columns()
 
     def nearest(self, query: Floats, limit: int) -> tuple[pl.DataFrame, Floats]:
-        rough = self._vectors @ query.astype(np.float32) / self._lengths
+        rough = np.vecdot(self._vectors, query.astype(np.float32)) / self._lengths
         near = np.flatnonzero(rough >= highest(rough, limit).min(initial=np.inf) - FLOAT32_ERROR)
         best, scores = _best(self._vectors[near], query, limit)
-        return self._shown[near[best]].insert_column(0, scores), self._vectors[near[best]]
+        return _found(scores, self._shown, near[best]), self._vectors[near[best]]
 
 
 class _Many:
@@ -97,7 +97,7 @@ class _Many:
         rest = [rows[lacking][start : start + FRAGMENT_ROWS] for start in range(0, lacking.sum(), FRAGMENT_ROWS)]
         self._parts += on_all_cores(self._sketched, rest)
         self._rows += rest
-        self._shown = searcher.columns(*SHOWN)
+        self._shown = searcher.columns(*SHOWN).get_columns()
 
     def nearest(self, query: Floats, limit: int) -> tuple[pl.DataFrame, Floats]:
         places = shortlist(self._parts, query, limit)
@@ -107,16 +107,22 @@ class _Many:
             exact = np.concatenate([cosines(self._items.vectors(page), query[None])[:, 0] for page in pages])
             rows = rows[np.argsort(-exact, kind="stable")[:limit]]
         best, scores = _best(vectors := self._items.vectors(rows), query, limit)
-        return self._shown[rows[best]].insert_column(0, scores), vectors[best]
+        return _found(scores, self._shown, rows[best]), vectors[best]
 
     def _sketched(self, rows: Integers) -> Part:
         return Part(Sketch.of(lambda part: self._items.vectors(rows[part]), len(rows)))
 
 
-def _best(vectors: Floats, query: Floats, limit: int) -> tuple[Integers, pl.Series]:
+def _best(vectors: Floats, query: Floats, limit: int) -> tuple[Integers, Floats]:
     scores = cosines(vectors, query[None])[:, 0]
     best = np.argsort(-scores, kind="stable")[:limit]
-    return best, pl.Series("score", scores[best])
+    return best, scores[best]
+
+
+def _found(scores: Floats, shown: list[pl.Series], rows: Integers) -> pl.DataFrame:
+    """A column at a time, since waking Polars' threads can take longer than a whole search."""
+    chosen = pl.Series(rows.astype(np.uint32))
+    return pl.DataFrame([pl.Series("score", scores), *(column[chosen] for column in shown)])
 
 
 def _recent(kept: dict[Hashable, Value], key: Hashable, make: Callable[[], Value], most: int) -> Value:

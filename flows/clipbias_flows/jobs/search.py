@@ -129,8 +129,8 @@ def _scope(searcher: Searcher, dataset: str | None, modality: str) -> Mask:
 
 def _text_vector(lake: Lake, *how: Any) -> Floats:
     """Each new text adds a file to the lake's cache, and there may never be a run to merge them."""
-    vector = search_vector(lake, *how)
-    if is_due(lake.table("query_vectors")):
+    before, vector = lake.last_commit("query_vectors"), search_vector(lake, *how)
+    if lake.last_commit("query_vectors") != before and is_due(lake.table("query_vectors")):
         with suppress(OSError, ClipbiasError), lake.writing():  # A search needs no right to write.
             keep_in_shape(lake, ["query_vectors"])
     return vector
