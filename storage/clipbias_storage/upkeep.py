@@ -86,7 +86,8 @@ def _keep_recent_versions(table: lance.LanceDataset, grace: timedelta, *, litter
 
 
 def _is_small(fragment: lance.LanceFragment) -> bool:
-    return sum(file.file_size_bytes or _SMALL_BYTES for file in fragment.metadata.files) < _SMALL_BYTES
+    size = sum(file.file_size_bytes or _SMALL_BYTES for file in fragment.metadata.files)
+    return size < _SMALL_BYTES and fragment.physical_rows < FRAGMENT_ROWS // 2
 
 
 def _has_small_files(table: lance.LanceDataset) -> bool:

@@ -45,6 +45,14 @@ def test_runs_that_write_at_once_leave_few_files_and_all_their_rows(anywhere, mo
             assert stored.to_list() == np.random.default_rng(number).random(100 + number).tolist()
 
 
+def test_full_files_are_indexed_however_few_their_bytes(lake, monkeypatch):
+    monkeypatch.setattr(upkeep, "FRAGMENT_ROWS", 100)
+    opened = Lake.open(lake, create=True)
+    for number in range(5):
+        record(opened, number)
+    assert opened.table("fit_members").describe_indices()[0].num_rows_indexed == 406
+
+
 def test_old_versions_go_once_no_reader_can_have_them(lake, monkeypatch):
     monkeypatch.setattr(upkeep, "_GRACE", timedelta(microseconds=1))
     opened = Lake.open(lake, create=True)
