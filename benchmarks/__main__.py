@@ -4,12 +4,12 @@ import argparse
 from importlib import import_module
 
 SUITES = (
+    "waits",
     "scale",
     "release",
     "auditing",
     "units",
     "encoding",
-    "siglip",
     "search",
     "screening",
     "fixes",
