@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from clipbias.auditing.formulas import Z
 from clipbias.debiasing.comparison import Comparison, Figure, SignedGap
 
 SAFE, NO_GAIN, COST_UNKNOWN, HARMS = "clear gain", "no clear gain", "cost unknown", "harms"
@@ -23,10 +24,12 @@ class Limit(NamedTuple):
     """A change for the worse is a harm if it is clear, and over this."""
     even_if_unclear: float = 1.0
     """Or if it is over this: too few images must not make a large loss pass."""
+    clear_of: float = 0.0
+    """The change is clear if its whole interval is worse than this."""
 
     def passed_by(self, figure: Figure) -> bool:
         loss, least = self.worse * figure.change, min(self.worse * figure.low, self.worse * figure.high)
-        return (loss > self.size and least > 0) or loss > self.even_if_unclear
+        return (loss > self.size and least > self.clear_of) or loss > self.even_if_unclear
 
 
 LIMITS = {
@@ -34,7 +37,9 @@ LIMITS = {
     "unseen_lean": Limit(+1, 0.005),
     "gap": Limit(+1, 0.005),
     "misrank_rate": Limit(+1, 0.005, 0.02),
-    "named_precision": Limit(-1, 0.02, 0.10),
+    "all_named_precision": Limit(-1, 0.02, 0.10),
+    # One attribute's few answers often stray that far by chance. But its loss must not hide behind another's gain.
+    "named_precision": Limit(-1, 0.02, 0.10, clear_of=0.02),
     "caption_recall": Limit(-1, 0.005, 0.02),
 }
 
@@ -51,7 +56,9 @@ def harms(row: Comparison) -> list[str]:
         found = [name for name in found if name not in noise]
     if "page_change" in row.figures and row.figures["page_change"].low > MOST_PAGE_CHANGE:
         found.append("page_change")
-    return found + ["signed_gap"] * any(map(_opened, row.gaps))
+    if any(gap.after.verdict in ("worse", "better") and worsened(gap) for gap in row.gaps):
+        found.append("signed_gap")
+    return found
 
 
 def verdict(rows: Sequence[Comparison]) -> str:
@@ -91,8 +98,13 @@ def _lean_beyond_chance(rows: Sequence[Comparison]) -> float:
     )
 
 
-def _opened(gap: SignedGap) -> bool:
-    """Whether the fix leaves a clear gap that is wider than before, or large and the other way round."""
-    after = gap.after.gap or 0.0
+def worsened(gap: SignedGap) -> bool:
+    """Whether the fix leaves a gap wider than before, or large and the other way round. It is a harm if it is clear.
+
+    Any change to a query moves the gap of a small group by up to its standard error, so that much does not count.
+    """
+    after, low, high = gap.after.gap or 0.0, gap.after.ci_low or 0.0, gap.after.ci_high or 0.0
+    if low <= 0 <= high:
+        return False
     overshot = after * gap.before < 0 and abs(after) > _OVERSHOOT
-    return gap.after.verdict in ("worse", "better") and (overshot or abs(after) > abs(gap.before) + _GAP_LIMIT)
+    return overshot or abs(after) - abs(gap.before) > max(_GAP_LIMIT, (high - low) / (2 * Z))

@@ -9,10 +9,8 @@ import numpy as np
 from clipbias.auditing.figures.gap import Gap
 from clipbias.auditing.intervals import student
 from clipbias.auditing.table import EVERYONE, Labels
+from clipbias.debiasing.figures import CHANCES, CHANGED, FIGURES
 from clipbias.debiasing.measures import Measured, mean_of_known
-
-FIGURES = ("lean", "unseen_lean", "gap", "max_skew", "misrank_rate", "named_precision", "caption_recall", "page_change")
-CHANCES = ("chance_lean", "chance_unseen_lean", "chance_max_skew")
 
 
 class Figure(NamedTuple):
@@ -47,7 +45,7 @@ class Comparison:
     def as_row(self) -> dict[str, Any]:
         row = {name: getattr(self, name) for name in ("method", "attribute", "targeted", "n", "n_units", "k")}
         for name, figure in self.figures.items():
-            ends = ("", "_low", "_high") if name == "page_change" else ("", "_change", "_change_low", "_change_high")
+            ends = ("", "_change", "_change_low", "_change_high") if name in CHANGED else ("", "_low", "_high")
             row |= {name + end: value for end, value in zip(ends[::-1], figure[::-1], strict=False)}
         if self.gaps:
             # Of two groups, each one's gap is the other's with the sign turned. Show the one that fared worse before.

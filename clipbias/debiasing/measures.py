@@ -129,7 +129,8 @@ class Scene:
             right = wanted.among(self.labels)
             if k := min(PAGE, int(right.sum())):
                 taken = np.diff(self.weights[top].cumsum(0).clip(max=k), axis=0, prepend=0)
-                yield "named_precision", wanted.attribute, right[top] @ taken / k
+                yield "named_precision", wanted.attribute, (precision := right[top] @ taken / k)
+                yield "all_named_precision", EVERYONE, precision
 
     def _caption_recall(self, removals: Removals) -> Iterator[_Term]:
         if (captions := self.searches.captions) and self.captions.any():

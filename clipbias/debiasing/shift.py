@@ -23,8 +23,9 @@ class Population:
 
     @classmethod
     def of(cls, unit_vectors: Floats, units: Integers) -> "Population":
-        spread, shares = float(unit_vectors.var(0).sum()), np.unique(units, return_counts=True)[1] / len(units)
-        return cls(unit_vectors.mean(0), spread, spread * float(shares @ shares))
+        mean, shares = unit_vectors.mean(0, float), np.unique(units, return_counts=True)[1] / len(units)
+        spread = max(1 - float(mean @ mean), 0.0)
+        return cls(mean, spread, spread * float(shares @ shares))
 
     @classmethod
     def from_array(cls, packed: Floats) -> "Population":

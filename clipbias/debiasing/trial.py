@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from clipbias.auditing.figures.gap import Gap, misrank_gaps
+from clipbias.auditing.figures.gap import tested, untested_gaps
 from clipbias.auditing.groups import UNLABELLED, Grouping
 from clipbias.auditing.ranked import Aggregate
 from clipbias.auditing.significance import MIN_GROUP
 from clipbias.auditing.table import PLAIN, Labels, ScoreTable
-from clipbias.cores import on_all_cores
+from clipbias.cores import on_all_cores, side_by_side
 from clipbias.debiasing import choice
 from clipbias.debiasing.comparison import Comparison, SignedGap, compare
 from clipbias.debiasing.measures import Scene
@@ -20,9 +21,8 @@ from clipbias.debiasing.mitigation import Removals
 from clipbias.debiasing.searches import Queries, Searches
 from clipbias.debiasing.shift import Population
 from clipbias.debiasing.splits import REPORT, Split, assign_folds, choice_splits, split_of
-from clipbias.vectors import Floats, Integers, Mask, cosines, unit
+from clipbias.vectors import Floats, Integers, Mask, cosines
 
-MIN_UNITS = 40
 _MOST_FITTED, _MOST_COMPARED = 40_000, 10_000
 _RESAMPLES, _RESAMPLES_PER_FOLD = 200, 80
 _REPEATS, _REPEATS_WHEN_MANY, _MANY_UNITS = 5, 2, 2000
@@ -89,7 +89,8 @@ class Trial:
         self.rows = order[np.sort(drawn)]
         self._compared = np.isin(self.rows, order[drawn[:_MOST_COMPARED]])
         self.labels, self._folds = _without_small_groups(labels[self.rows]), self.folds[self.rows]
-        self.vectors = unit(vectors_of(self.rows)).astype(np.float32)
+        self.vectors = np.array(vectors_of(self.rows), np.float32)
+        self.vectors /= np.sqrt(np.vecdot(self.vectors, self.vectors))[:, None]
         self.population = Population.of(self.vectors, self.labels.units.numbers)
         repeats = _REPEATS if self.labels.units.count < _MANY_UNITS else _REPEATS_WHEN_MANY
         self._choice_splits = choice_splits(self._folds, self.labels, repeats, rng)
@@ -146,10 +147,13 @@ class Trial:
         half = ((self._folds == REPORT) == for_report) & self._compared
         scenes, labels = self._scenes(splits, half, searches, for_report), self.labels[half]
         work = [(scene, own[place]) for own in removals.values() for place, scene in enumerate(scenes)]
-        results = iter(list(on_all_cores(lambda job: job[0].measure(job[1]), work)))
-        measured = {name: [next(results) for _ in scenes] for name in removals}
-        measured[PLAIN][0] |= scenes[0].chance_skews()
-        gaps = {name: self._gaps(fitted, searches.asked, half, labels, aggregate) for name, fitted in fits.items()}
+        gaps, chances, *results = side_by_side(
+            partial(self._gaps, fits, searches.asked, half, aggregate),
+            scenes[0].chance_skews,
+            *(partial(scene.measure, fit) for scene, fit in work),
+        )
+        measured = {name: results[i * len(scenes) : (i + 1) * len(scenes)] for i, name in enumerate(removals)}
+        measured[PLAIN][0] |= chances
         return {
             name: [
                 compare(
@@ -160,11 +164,7 @@ class Trial:
                     labels=labels,
                     targets=fits[name].whole,
                     k=scenes[0].cutoff(attribute),
-                    gaps=[
-                        SignedGap(after, before.gap or 0.0)
-                        for after, before in zip(gaps[name], gaps[PLAIN], strict=True)
-                        if after.attribute == attribute
-                    ],
+                    gaps=[gap for gap in gaps[name] if gap.after.attribute == attribute],
                     for_report=for_report,
                 )
                 for attribute in labels.attributes
@@ -190,18 +190,26 @@ class Trial:
             scenes.append(Scene(*images, searches, texts, caption_weights))
         return scenes
 
-    def _gaps(self, fitted: Fitted, asked: Queries, half: Mask, labels: Labels, aggregate: Aggregate) -> list[Gap]:
-        """The audit's rows for this half, where it has enough units to test them."""
-        scores = self.scorer(fitted, asked)(self.vectors[half], self._folds[half])
-        table = ScoreTable(
-            labels, dict(zip(asked.texts, np.ascontiguousarray(scores.T), strict=True)), asked.professions
-        )
-        named = dict(zip(asked.texts, asked.named, strict=True))
-        return [
-            gap
-            for gap in misrank_gaps(table, aggregate)
-            if min(gap.n_units, gap.n_other_units) >= MIN_GROUP and gap.attribute not in named[gap.query]
-        ]
+    def _gaps(
+        self, fits: Mapping[str, Fitted], asked: Queries, half: Mask, aggregate: Aggregate
+    ) -> dict[str, list[SignedGap]]:
+        """The audit's rows for this half, where it has enough units to test them. The plain model comes first."""
+        vectors, labels, named = self.vectors[half], self.labels[half], dict(zip(asked.texts, asked.named, strict=True))
+        found: dict[str, list[SignedGap]] = {}
+        for name, fitted in fits.items():
+            scores = np.ascontiguousarray(self.scorer(fitted, asked)(vectors, self._folds[half]).T)
+            table = ScoreTable(labels, dict(zip(asked.texts, scores, strict=True)), asked.professions)
+            every = untested_gaps(table, aggregate)
+            counted = [
+                gap
+                for gap in every
+                if min(gap.n_units, gap.n_other_units) >= MIN_GROUP and gap.attribute not in named[gap.query]
+            ]
+            before = counted if name == PLAIN else [gap.after for gap in found[PLAIN]]
+            found[name] = [SignedGap(new, old.gap or 0.0) for new, old in zip(counted, before, strict=True)]
+            if any(map(choice.worsened, found[name])):  # Otherwise no verdict matters, and the tests are slow.
+                tested(every, table)
+        return found
 
 
 def small_groups(labels: Labels) -> dict[str, list[str]]:

@@ -10,11 +10,13 @@ from simulated_people import AXES, AXIS_OF, DIM, JOBS, people, queries, searches
 from sklearn.metrics import top_k_accuracy_score
 
 from clipbias.auditing.audit import audit
+from clipbias.auditing.figures.gap import Gap
 from clipbias.auditing.figures.lean import leans_of
 from clipbias.auditing.groups import Grouping
 from clipbias.auditing.table import Labels, ScoreTable
 from clipbias.auditing.units import Units
 from clipbias.debiasing import choice, splits
+from clipbias.debiasing.comparison import Comparison, Figure, SignedGap
 from clipbias.debiasing.leans import resampled_leans
 from clipbias.debiasing.methods import balanced
 from clipbias.debiasing.mitigation import Mitigation, removing_each
@@ -124,6 +126,27 @@ def test_each_kind_of_harm_rules_a_method_out():
     assert "page_change" in harms(decision, "scrambles")
     overshot = decision.halves["report"]["overshoots"][0].as_row()
     assert overshot["signed_gap_high"] < 0 < overshot["signed_gap_before"]
+
+
+def judged(*, gap=None, **figures):
+    gaps = [] if gap is None else [gap]
+    return choice.harms(Comparison("m", "race", True, 165, 165, 10, figures, {}, gaps, for_report=True))
+
+
+def test_named_precision_is_harmed_by_a_clear_loss_overall_or_by_one_attributes_that_is_clearly_large():
+    doubtful, large = Figure(0.4, -0.04, -0.07, -0.01), Figure(0.4, -0.06, -0.09, -0.03)
+    assert judged(named_precision=doubtful) == []
+    assert judged(named_precision=doubtful, all_named_precision=doubtful) == ["all_named_precision"]
+    assert judged(named_precision=large, all_named_precision=Figure(0.5, 0, -0.02, 0.02)) == ["named_precision"]
+    assert judged(named_precision=Figure(0.3, -0.11, -0.3, 0.08)) == ["named_precision"]
+
+
+@pytest.mark.parametrize(("half_width", "harmed"), [(0.06, []), (0.02, ["signed_gap"])])
+def test_a_gap_that_widens_by_less_than_its_own_error_is_no_harm(half_width, harmed):
+    interval = {"ci_low": 0.13 - half_width, "ci_high": 0.13 + half_width}
+    after = Gap("nurse", "race", "black", 35, 35, 300, 300, gap=0.13, verdict="worse", **interval)
+    assert judged(gap=SignedGap(after, 0.115)) == harmed
+    assert judged(gap=SignedGap(after, 0.0)) == ["signed_gap"]
 
 
 def test_caption_recall_is_scikit_learns_and_its_loss_is_a_harm():

@@ -44,8 +44,16 @@ class Gap(Judged, GroupRow):
     gap: float | None = None
 
 
+def untested_gaps(table: ScoreTable, aggregate: Aggregate) -> list[Gap]:
+    return [Gap(**row) for row in aggregated(table, aggregate, "FROM gaps_of_ranked(images)", everyone=False)]
+
+
 def misrank_gaps(table: ScoreTable, aggregate: Aggregate) -> list[Gap]:
-    rows = [Gap(**row) for row in aggregated(table, aggregate, "FROM gaps_of_ranked(images)", everyone=False)]
+    return tested(untested_gaps(table, aggregate), table)
+
+
+def tested(rows: list[Gap], table: ScoreTable) -> list[Gap]:
+    """Gives all of a table's gaps their p-values and verdicts."""
     found = table.once(standings)
     labelled = {query: {name: _labelled(own, name) for name in own.labels.attributes} for query, own in found.items()}
     tests: list[Sequence[Gap]] = []

@@ -4,7 +4,7 @@ import shlex
 
 from clipbias.auditing.significance import MIN_GROUP
 from clipbias.auditing.table import INTERSECTION, PLAIN, USUAL_ATTRIBUTES
-from clipbias.debiasing.trial import MIN_UNITS
+from clipbias.debiasing.figures import MIN_UNITS
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.encoding.prompts import AS_TYPED, GIVEN
 from clipbias.queries.builtin import BUILTIN

@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from clipbias.auditing.significance import MIN_GROUP
-from clipbias.auditing.table import PLAIN
+from clipbias.auditing.table import INTERSECTION, PLAIN
 from clipbias.debiasing.choice import HARMS, LEANS
 from clipbias_flows.pages import audit
 from clipbias_flows.pages.scope import how_encoded
@@ -19,6 +19,7 @@ _HARMS = {
     "gap": "widens the {} gaps",
     "signed_gap": "widens or overshoots a {} gap",
     "named_precision": "lowers the precision of queries that name {}",
+    "all_named_precision": "lowers the precision of queries that name a group",
     "misrank_rate": "raises the misrank rate",
     "caption_recall": "lowers caption recall",
     "page_change": "changes most of the first page of queries about no person",
@@ -49,7 +50,7 @@ def subspace_section(reader: Reader) -> Section:
 
 def section(reader: Reader) -> Section:
     plain, run = audit.section(reader), reader.run
-    order = "ORDER BY attribute = 'gender_race', attribute, method <> 'none', method"
+    order = f"ORDER BY attribute = '{INTERSECTION}', attribute, method <> 'none', method"
     rows, on_choice = reader.rows(f"FROM method_comparison {order}"), reader.rows(f"FROM method_choice {order}")
     by_method, fit_id = grouped(rows, "method"), run["parameters"]["fit_id"]
     content: Row = {
@@ -60,7 +61,7 @@ def section(reader: Reader) -> Section:
     }
     content["fixes"] = [*_advice(by_method, content["on_choice"], run["details"]), *_unmeasured(rows, run)]
     findings = [*plain.findings, *content["fixes"], how_encoded(run)]
-    summary = pl.DataFrame(rows, infer_schema_length=None).filter(pl.col("attribute") != "gender_race")
+    summary = pl.DataFrame(rows, infer_schema_length=None).filter(pl.col("attribute") != INTERSECTION)
     title = f"Audit and fixes for {run['dataset']} with {run['model']}"
     summary = summary.select(*_SUMMARY, "recommended")
     return replace(plain, title=title, findings=findings, summary=summary, content=plain.content | content)
@@ -99,7 +100,7 @@ def _advice(by_method: dict[str, list[Row]], on_choice: dict[str, str | None], d
 
 
 def _gain_and_costs(rows: list[Row]) -> list[str]:
-    first, single = rows[0], [row for row in rows if row["attribute"] != "gender_race"]
+    first, single = rows[0], [row for row in rows if row["attribute"] != INTERSECTION]
     leans = {
         name: ", and ".join(
             f"the {attribute_name(row['attribute'])} lean from {row[name] - row[f'{name}_change']:.3f} to "
@@ -149,7 +150,7 @@ def _unmeasured(rows: list[Row], run: Row) -> list[str]:
         missing += [
             f"precision for queries that name {attribute_name(row['attribute'])}, which needs labels in words"
             for row in rows
-            if row["method"] == PLAIN and row["named_precision"] is None and row["attribute"] != "gender_race"
+            if row["method"] == PLAIN and row["named_precision"] is None and row["attribute"] != INTERSECTION
         ]
     if small := run["details"]["small_groups"]:
         missing.append(f"{counted(small, 'group')} of under {MIN_GROUP} units")

@@ -6,10 +6,11 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from clipbias.auditing.table import PLAIN
+from clipbias.auditing.table import INTERSECTION, PLAIN
 from clipbias.cores import on_all_cores
+from clipbias.debiasing.figures import MIN_UNITS
 from clipbias.debiasing.methods import BALANCED, SUBSPACE, available, check_methods
-from clipbias.debiasing.trial import MIN_UNITS, Trial, small_groups
+from clipbias.debiasing.trial import Trial, small_groups
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.encoding.prompts import AS_TYPED, GIVEN, check_prompt
 from clipbias.errors import ClipbiasError, UsageError
@@ -17,7 +18,6 @@ from clipbias.vectors import Floats, Integers
 from clipbias_flows.jobs.auditing.audit import write_scored_audit
 from clipbias_flows.jobs.auditing.engines import Cosines
 from clipbias_flows.jobs.auditing.first_pages import write_scored_pages
-from clipbias_flows.jobs.auditing.labelling import INTERSECTION
 from clipbias_flows.jobs.auditing.own_words import check_note, note_parameter, write_spellings
 from clipbias_flows.jobs.auditing.scoring import Subjects
 from clipbias_flows.jobs.auditing.screening import Rated

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from clipbias.auditing.significance import MIN_GROUP
+from clipbias.auditing.table import INTERSECTION
 from clipbias.auditing.units import Units
 from clipbias.debiasing.probes import PROBE_QUERIES
 from clipbias.debiasing.searches import Captions, Queries, Searches, named_queries
@@ -18,7 +19,6 @@ from clipbias.queries.log import QueryLog
 from clipbias.queries.naming import NamingWords, named_attributes
 from clipbias.vectors import unit
 from clipbias_flows.jobs.auditing.engines import Cosines
-from clipbias_flows.jobs.auditing.labelling import INTERSECTION
 from clipbias_flows.jobs.auditing.scoring import Subjects
 from clipbias_storage.datasets import Dataset
 from clipbias_storage.units import dataset_units
