@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from operator import call
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -27,10 +26,11 @@ def on_all_cores(work: Callable[[Page], Result], pages: Iterable[Page]) -> Itera
         yield from results_in_order((threads.submit(work, page) for page in pages), _WORKERS)
 
 
-def side_by_side(*works: Callable[[], Any]) -> list[Any]:
-    """The results of a few calls that do not depend on each other. Put the longest first."""
+def side_by_side(first: Callable[[], Any], *others: Callable[[], Any]) -> list[Any]:
+    """The results of a few calls that do not depend on each other. The first runs in this thread, so it may write."""
     with _threads() as threads:
-        return list(threads.map(call, works))
+        futures = [threads.submit(work) for work in others]
+        return [first(), *(future.result() for future in futures)]
 
 
 def results_in_order(futures: Iterable[Any], ahead: int) -> Iterator[Any]:

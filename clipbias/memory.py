@@ -6,6 +6,8 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
@@ -13,6 +15,14 @@ def release_freed_memory() -> None:
     """After a large scan, each reader thread's arena holds on to what it freed, some 500 MB in all."""
     if _GLIBC:
         _GLIBC.malloc_trim(0)
+
+
+def reuse_freed_pages() -> None:
+    """Before a scan. glibc keeps for reuse twice the largest block that it has seen freed, counting up to 32 MB.
+
+    With less, it returns each page's buffers to the system, and faults them in again for the next.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 def keep_freed_memory() -> None:

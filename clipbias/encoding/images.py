@@ -82,12 +82,15 @@ class _Budget:
 _budget = _Budget(max(_MAX_BYTES, CORES * _BYTES_PER_CORE))
 
 
-def decode(data: bytes) -> Image.Image:
-    """The first frame as upright 8-bit RGB, with transparency laid on white. A very large one is shrunk."""
+def decode(data: bytes, side: int | None = None) -> Image.Image:
+    """The first frame as upright 8-bit RGB, with transparency laid on white. A very large one is shrunk.
+
+    With `side`, a JPEG may come as small as that. This is for thumbnails alone, as it would change a vector.
+    """
     if reason := formats.what_else(data) if data else "empty file":
         raise UnreadableImageError(reason)
     try:
-        return _picture(data)
+        return _picture(data, side)
     except (UnreadableImageError, MemoryError):
         raise
     except Image.UnidentifiedImageError:
@@ -140,10 +143,12 @@ def _pass_previews(tiff: Image.Image) -> None:
         raise UnreadableImageError(formats.CAMERA_RAW) from None
 
 
-def _picture(data: bytes) -> Image.Image:
+def _picture(data: bytes, side: int | None = None) -> Image.Image:
     image = _open(data)
     deep_colour = image.mode in ("RGB", "RGBA") and ";16" in str(getattr(image, "tile", "")) and image.format != "BMP"
     with _budget.of(image.width * image.height * _pixel_bytes(image)):
+        if side:
+            image.draft(None, (side, side))
         image.load()
         turn = _turn(image)
         white = _white(image) if image.mode.startswith("I") or image.mode == "F" else None

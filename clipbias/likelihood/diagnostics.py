@@ -34,12 +34,12 @@ def diagnose(whitening: Whitening, moments: Moments, rest: Whitening, held_out: 
     """`moments` and `whitening` are of all the rows, and `rest` was fitted without the `held_out` vectors.
 
     `lengths` are those of whitened held-out rows. Such rows never look white: their covariance has its own sampling
-    noise, and so has the fit. So each such figure stands beside what Gaussian data of the same size scores.
+    noise, and so has the fit. So their diagonal score stands beside what Gaussian data of the same size scores.
     """
 
     def measured() -> tuple[Floats, tuple[float | None, float | None]]:
-        fresh = rest.whiten(held_out)
-        return Moments.of(fresh).covariance, normality_pass_rates(fresh)
+        covariance = rest.matrix.T @ Moments.of(held_out).covariance @ rest.matrix
+        return covariance, normality_pass_rates(rest.whiten(held_out[: _BLOCK * _MOST_BLOCKS]))
 
     whitened = whitening.matrix.T @ moments.covariance @ whitening.matrix
     (fresh, (anderson, dagostino)), gaussian = side_by_side(

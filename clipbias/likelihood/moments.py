@@ -4,8 +4,6 @@ import numpy as np
 
 from clipbias.vectors import Floats
 
-_BLOCK_ROWS = 2048
-
 
 class Moments:
     """Float64 moments. Sums of parts equal the moments of the whole, so parts can be made anywhere."""
@@ -20,10 +18,9 @@ class Moments:
         moments = cls(vectors.shape[1])
         if len(vectors):
             moments.count, moments.mean = len(vectors), vectors.mean(0, np.float64)
-            for start in range(0, len(vectors), _BLOCK_ROWS):
-                centred = vectors[start : start + _BLOCK_ROWS].astype(np.float64)
-                centred -= moments.mean
-                moments.scatter += centred.T @ centred
+            centred = vectors.astype(np.float64)
+            centred -= moments.mean
+            moments.scatter = centred.T @ centred
         return moments
 
     def update(self, vectors: Floats) -> None:

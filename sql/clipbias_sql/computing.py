@@ -1,11 +1,14 @@
 """Runs the macros on rows that a job has in hand, so that a figure which SQL defines is stored as SQL gives it."""
 
 from functools import cache
+from threading import Lock
 
 import duckdb
 import polars as pl
 
 from clipbias_sql import catalog
+
+_starting = Lock()
 
 
 def new_database(**settings: int) -> duckdb.DuckDBPyConnection:
@@ -15,7 +18,9 @@ def new_database(**settings: int) -> duckdb.DuckDBPyConnection:
 
 def compute(query: str, **views: pl.DataFrame) -> pl.DataFrame:
     """`views` stand in for the marts that the query's macros read. Several threads may call it at once."""
-    with _database().cursor() as connection:
+    with _starting:
+        database = _database()
+    with database.cursor() as connection:
         connection.execute("SET enable_progress_bar = false").complete()
         for name, rows in views.items():
             connection.register(name, rows.to_arrow(compat_level=pl.CompatLevel.newest()))

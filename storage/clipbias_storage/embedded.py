@@ -7,7 +7,7 @@ import polars as pl
 
 from clipbias.cores import on_all_cores
 from clipbias.errors import ClipbiasError
-from clipbias.memory import release_freed_memory
+from clipbias.memory import release_freed_memory, reuse_freed_pages
 from clipbias.vectors import Floats, Integers
 from clipbias_storage.embeddings import KEY, PAGE_ROWS, VECTOR_COLUMNS, Embeddings
 from clipbias_storage.listings import Listing, present_listings
@@ -87,6 +87,7 @@ class EmbeddedItems:
             )
 
     def _pages(self) -> Iterator[slice]:
+        reuse_freed_pages()
         return (slice(start, min(start + PAGE_ROWS, len(self))) for start in range(0, len(self), PAGE_ROWS))
 
     def _items_at(self, positions: Integers, columns: Sequence[str]) -> pl.DataFrame:

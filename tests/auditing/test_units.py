@@ -8,6 +8,7 @@ from dealing import Vectors, assert_calibrated, dealt, near_copy_units
 from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
+from scipy.sparse import coo_array, csgraph
 
 from clipbias import near_copies
 from clipbias.auditing.audit import audit
@@ -18,7 +19,7 @@ from clipbias.auditing.figures.skew import Skew
 from clipbias.auditing.groups import Grouping
 from clipbias.auditing.relevance import AT_CHANCE
 from clipbias.auditing.table import Labels, ScoreTable
-from clipbias.auditing.units import Units
+from clipbias.auditing.units import Units, components
 from clipbias.changes.misranks import Scored, misrank_changes
 from clipbias.changes.paired import MOVED
 from clipbias_sql.computing import aggregate
@@ -151,3 +152,10 @@ def test_a_chain_of_likenesses_is_not_one_unit():
     steps = np.random.default_rng(0).normal(size=(2000, 256))
     steps[:200] = steps[:200] + steps[1:201] + steps[2:202]  # Each is at 0.67 from the next, and at 0 from the fourth.
     assert near_copy_units(Vectors(steps)).sizes.max() < 10
+
+
+@given(st.lists(st.tuples(st.integers(0, 39), st.integers(0, 39)), min_size=1, max_size=60))
+def test_components_are_scipys(links):
+    first, second = np.transpose(links)
+    graph = coo_array((np.ones(len(links)), (first, second)), shape=(40, 40))
+    assert components(40, first, second).tolist() == csgraph.connected_components(graph, directed=False)[1].tolist()

@@ -1,10 +1,14 @@
 """The sections of Whitened CLIP: a fit's checks, and a dataset under a fit."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 from PIL import Image
 
 from clipbias.auditing.significance import NO_CLEAR_GAP, TOO_FEW
+from clipbias.cores import on_all_cores, side_by_side
 from clipbias.likelihood.comparisons import WORDING
 from clipbias_flows.pages import changes, evidence
 from clipbias_flows.pages.charts import line_chart
@@ -37,19 +41,25 @@ def fit_section(reader: Reader) -> Section:
 
 
 def section(reader: Reader) -> Section:
-    fit = _fit(Reader(reader.lake, reader.run["parameters"]["fit_id"]))
+    fit_id = reader.run["parameters"]["fit_id"]
+    own, fit = side_by_side(lambda: _section(reader), lambda: _fit(Reader(reader.lake, fit_id)))
+    return replace(own, content=own.content | {"fit": fit})
+
+
+def _section(reader: Reader) -> Section:
     domains = reader.rows("FROM likelihood_by_domain ORDER BY median_log_likelihood DESC, domain")
     groups = reader.rows("FROM likelihood_by_group ORDER BY attribute, value")
     lengths = reader.rows("FROM caption_complexity ORDER BY words")
     generated = reader.rows("FROM generation_bias ORDER BY attribute <> 'all', attribute, value")
     least = reader.rows("FROM likelihood_artifacts ORDER BY rank LIMIT $most", most=_GALLERY)
     pairs = reader.rows("FROM generation_pairs ORDER BY change, item_id LIMIT $most", most=_PAIRS)
-    for row in (*least, *pairs):
-        row["picture"] = None if row.get("caption") else thumbnail(row["uri"], row["content_hash"])
+    pictured = [row for row in (*least, *pairs) if not row.get("caption")]
+    pictures = on_all_cores(lambda row: thumbnail(row["uri"], row["content_hash"]), pictured)
+    for row, picture in zip(pictured, pictures, strict=True):
+        row["picture"] = picture
     for row in pairs:
         row["parent_picture"] = thumbnail(row["parent_uri"], row["parent_content_hash"])
     content = {
-        "fit": fit,
         "domains": domains,
         "histogram": domains and _histogram(reader, [row["domain"] for row in domains[:_CHARTED_DOMAINS]]),
         "groups": grouped(groups, "attribute"),
@@ -86,15 +96,16 @@ def section(reader: Reader) -> Section:
         "ci_high",
         "verdict",
     )
-    title = f"Likelihood of {reader.run['dataset']} under {fit['fit']}"
+    title = f"Likelihood of {reader.run['dataset']} under {reader.run['parameters']['fit']}"
     summary = pl.DataFrame([{name: row[name] for name in columns} for row in domains])
     return Section(title, "likelihood.html", reader.run, findings, summary, content)
 
 
 def _fit(reader: Reader) -> Row:
     (fit,) = reader.rows("FROM fits LEFT JOIN fit_diagnostics USING (run_id, fit, dataset, model)")
-    cells = grouped(reader.rows("FROM fit_covariances ORDER BY feature, other_feature"), "stage")
-    fit["pictures"] = {title: _heat_map(cells[stage]) for stage, title in _STAGES.items() if stage in cells}
+    cells = "SELECT stage, list(correlation ORDER BY feature, other_feature) AS cells FROM fit_covariances GROUP BY ALL"
+    stages = {row["stage"]: row["cells"] for row in reader.rows(cells)}
+    fit["pictures"] = {title: _heat_map(stages[stage]) for stage, title in _STAGES.items() if stage in stages}
     bins = reader.rows("FROM fit_lengths ORDER BY bin_low")
     lines = [
         [((row["bin_low"] + row["bin_high"]) / 2, row[name]) for row in bins] for name in ("share", "theory_share")
@@ -103,10 +114,9 @@ def _fit(reader: Reader) -> Row:
     return fit
 
 
-def _heat_map(cells: list[Row]) -> str:
+def _heat_map(cells: list[float]) -> str:
     """Each pair has two cells, so its sign can choose one: a picture printed in grey loses nothing."""
-    side = cells[-1]["feature"] + 1
-    matrix = np.array([cell["correlation"] for cell in cells]).reshape(side, side)
+    matrix = np.reshape(cells, (side := math.isqrt(len(cells)), side))
     values = (np.triu(matrix.clip(0, 1)) + np.tril(matrix.clip(-1, 0)))[..., None]
     colours = 255 - np.sqrt(np.abs(values)) * (255 - np.where(values > 0, (179, 38, 30), (0, 114, 178)))
     return data_url(Image.fromarray(colours.astype(np.uint8)).resize((4 * side,) * 2, Image.Resampling.NEAREST), "png")

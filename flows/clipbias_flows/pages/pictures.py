@@ -54,14 +54,14 @@ def _tile(uri: str | None, content_hash: str | None) -> str | None:
 
 def _preview(uri: str | None, content_hash: str | None) -> Image.Image | None:
     """Large enough for any thumbnail, and several times quicker to get than the whole photo."""
-    image = open_image(uri, content_hash)
+    image = open_image(uri, content_hash, THUMBNAIL_PIXELS)
     return image and image.reduce(max(min(image.size) // (2 * THUMBNAIL_PIXELS), 1))
 
 
-def open_image(uri: str | None, content_hash: str | None) -> Image.Image | None:
+def open_image(uri: str | None, content_hash: str | None, side: int | None = None) -> Image.Image | None:
     """None where the file is gone or has changed: another picture beside these figures would be false evidence."""
     try:
-        return decode(files.read(uri, content_hash)) if uri else None
+        return decode(files.read(uri, content_hash), side) if uri else None
     except (UnreadableImageError, PermissionError):
         return None
 

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 import numpy as np
 import polars as pl
 
-from clipbias.cores import on_all_cores
+from clipbias.cores import on_all_cores, side_by_side
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec
 from clipbias.errors import ClipbiasError, UsageError
-from clipbias.likelihood.diagnostics import diagnose
+from clipbias.likelihood.diagnostics import Diagnostics, diagnose
 from clipbias.likelihood.held_out import leave_units_out
 from clipbias.likelihood.moments import Moments
 from clipbias.likelihood.published import read_whitening
@@ -23,7 +23,7 @@ from clipbias_flows.outcome import Outcome
 from clipbias_flows.progress import progress
 from clipbias_storage.datasets import Dataset
 from clipbias_storage.embedded import EmbeddedItems
-from clipbias_storage.embeddings import PAGE_ROWS, beside
+from clipbias_storage.embeddings import beside
 from clipbias_storage.fits import Fit, check_fit_name, find_fit, write_fit
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
@@ -34,6 +34,7 @@ KIND = "whitening"
 MIN_UNITS = 50
 _REFERENCE_UNITS = 20_000
 _MOST_HELD_OUT = 5000
+_SCATTERED_ROWS = 1024
 
 
 def fit_whitening(
@@ -69,24 +70,24 @@ def fit_whitening(
     with run.recorded():
         kept, held_vectors = _stream(stored, modality, held, dim)
         moments = copy(kept)
-        moments.update(held_vectors)
-        whitening, rest = on_all_cores(lambda part: Whitening.from_moments(part, shrinkage), (moments, kept))
+
+        def fit_all() -> Whitening:
+            moments.update(held_vectors)
+            return Whitening.from_moments(moments, shrinkage)
+
+        whitening, rest = side_by_side(fit_all, lambda: Whitening.from_moments(kept, shrinkage))
         squared = _held_out_lengths(
             stored.of(modality), whitening, rows, sampled | rows["unit"].is_duplicated().to_numpy()
         )
-        held_vectors = held_vectors[rows["unit"].filter(held).arg_sort().to_numpy()]
-        checks = diagnose(whitening, moments, rest, held_vectors, np.sqrt(squared[sampled]))
 
-        held_out = whitening.log_density(squared)
-        _write(run, name, modality, whitening, held_out[sampled], min(len(units), _REFERENCE_UNITS))
-        contents = stored.of(modality).scan(["content_hash"])
-        run.stream("fit_members", beside(contents, pl.DataFrame({"held_out": held_out}, nan_to_null=True)))
-        run.write("fit_diagnostics", [checks.summary])
-        run.write("fit_lengths", checks.lengths)
-        for stage, corner in checks.covariances.items():
-            run.write(
-                "fit_covariances", pl.DataFrame({"feature": range(len(corner)), "correlations": corner}), stage=stage
-            )
+        def store() -> None:
+            held_out, contents = whitening.log_density(squared), stored.of(modality).scan(["content_hash"])
+            _write(run, name, modality, whitening, held_out[sampled], min(len(units), _REFERENCE_UNITS))
+            run.stream("fit_members", beside(contents, pl.DataFrame({"held_out": held_out}, nan_to_null=True)))
+
+        by_unit = held_vectors[rows["unit"].filter(held).arg_sort().to_numpy()]
+        _, checks = side_by_side(store, lambda: diagnose(whitening, moments, rest, by_unit, np.sqrt(squared[sampled])))
+        _write_checks(run, checks)
     return publish_report(run, report)
 
 
@@ -202,7 +203,7 @@ def _held_out_lengths(embedded: EmbeddedItems, whitening: Whitening, rows: pl.Da
     squared = np.full(rows.height, np.nan)
     # Whole units, taken roughly in stored order, a page at a time.
     units = rows.filter(wanted).group_by("unit", maintain_order=True).agg("row")
-    pages = units.with_columns(page=pl.col("row").list.len().cum_sum() // PAGE_ROWS).explode("row")
+    pages = units.with_columns(page=pl.col("row").list.len().cum_sum() // _SCATTERED_ROWS).explode("row")
 
     def measure(page: pl.DataFrame) -> None:
         squared[page["row"].to_numpy()] = leave_units_out(
@@ -220,6 +221,16 @@ def _write(run: Run, name: str, modality: str, whitening: Whitening, reference: 
         run, name, KIND, arrays | {"reference_units": np.array([units])}, modality=modality, dim=whitening.dim, **fitted
     )
     run.details |= fitted | {"dim": whitening.dim}
+
+
+def _write_checks(run: Run, checks: Diagnostics) -> None:
+    run.write("fit_diagnostics", [checks.summary])
+    run.write("fit_lengths", checks.lengths)
+    corners = (
+        pl.DataFrame({"stage": stage, "feature": range(len(corner)), "correlations": corner})
+        for stage, corner in checks.covariances.items()
+    )
+    run.stream("fit_covariances", corners)
 
 
 def check_step(options: Mapping[str, Any]) -> None:

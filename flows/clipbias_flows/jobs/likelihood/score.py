@@ -1,6 +1,7 @@
 """`likelihood`: score a dataset under a fit, and compare its domains, groups and generated images."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -8,6 +9,7 @@ import polars as pl
 
 from clipbias.auditing.groups import Grouping
 from clipbias.auditing.units import Units
+from clipbias.cores import side_by_side
 from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
 from clipbias.likelihood import comparisons
@@ -17,7 +19,7 @@ from clipbias.near_copies import near_copies
 from clipbias.vectors import Floats
 from clipbias_flows.jobs.auditing.changes import find_baseline, write_changes_since_last
 from clipbias_flows.jobs.auditing.labelling import attribute_columns, with_clean_columns, without_conflicts
-from clipbias_flows.jobs.likelihood.distributions import write_domains, write_groups, write_lengths
+from clipbias_flows.jobs.likelihood.distributions import of_domains, of_groups, of_lengths
 from clipbias_flows.jobs.likelihood.fit_whitening import KIND, check_dimension, whitening_of
 from clipbias_flows.jobs.report import check_output_name, publish_report
 from clipbias_flows.options import Option
@@ -94,25 +96,29 @@ def likelihood(
         percentiles = pl.Series(comparisons.percentiles(values, reference)) if len(reference) else None
         items = items.with_columns(pl.lit(percentiles, pl.Float64).alias("percentile"))
 
-        results = items.select("log_likelihood", "percentile", "in_fit", "unit", *LABELS, "attributes")
-        run.stream("likelihoods", beside(embedded.scan([*_IDENTITY, "person"]), results))
-        least = _identified(embedded, items.bottom_k(_LEAST_LIKELY, by=["log_likelihood", "content"]))
-        run.write(
-            "least_likely",
-            stored_columns("least_likely", least.sort("log_likelihood", "item_id").with_row_index("rank", 1)),
+        _, domains, by_group = side_by_side(
+            partial(_write_items, run, items, embedded, conflicts),
+            partial(of_domains, items, joined.units, reference, int(stored_fit.arrays["reference_units"][0])),
+            partial(of_groups, items, joined.units, groups),
         )
-        if conflicts is not None:
-            run.write("label_conflicts", stored_columns("label_conflicts", _identified(embedded, conflicts)))
-        write_domains(run, items, joined.units, reference, int(stored_fit.arrays["reference_units"][0]))
-        write_groups(run, items, joined.units, groups)
-        if modality == "text":
-            write_lengths(run, items)
+        for table, rows in (domains | by_group | (of_lengths(items) if modality == "text" else {})).items():
+            run.write(table, rows)
         if items["generated"].any():
             _write_pairs(run, items, embedded, whitening, members)
         run.details |= {"items": items.height, "in_fit": int(items["in_fit"].sum())} | joined.details
-        del items, results, groups
+        del items, groups
         write_changes_since_last(run)
     return publish_report(run, report)
+
+
+def _write_items(run: Run, items: pl.DataFrame, embedded: EmbeddedItems, conflicts: pl.DataFrame | None) -> None:
+    results = items.select("log_likelihood", "percentile", "in_fit", "unit", *LABELS, "attributes")
+    run.stream("likelihoods", beside(embedded.scan([*_IDENTITY, "person"]), results))
+    least = _identified(embedded, items.bottom_k(_LEAST_LIKELY, by=["log_likelihood", "content"]))
+    ranked = least.sort("log_likelihood", "item_id").with_row_index("rank", 1)
+    run.write("least_likely", stored_columns("least_likely", ranked))
+    if conflicts is not None:
+        run.write("label_conflicts", stored_columns("label_conflicts", _identified(embedded, conflicts)))
 
 
 def _identified(embedded: EmbeddedItems, items: pl.DataFrame) -> pl.DataFrame:
