@@ -34,8 +34,8 @@ def _check_agreement(lake: Path, folder: Path) -> None:
     size = table.count_rows()
     theirs = table.take(list(range(0, size, size // 20)), ["file", *_LABELS, "vector"]).sort_by("file")
     files = ", ".join(map(repr, theirs["file"].to_pylist()))
-    query = f"SELECT path, {', '.join(_LABELS)}, vector FROM embeddings WHERE path IN ({files}) ORDER BY path"
-    ours = clipbias_flows.sql(query, lake=lake)
+    described = f"SELECT item_id, path FROM items WHERE path IN ({files})"
+    ours = clipbias_flows.sql(f"FROM embeddings JOIN ({described}) USING (item_id) ORDER BY path", lake=lake)
     assert clipbias_flows.sql("SELECT count(*) FROM items", lake=lake).item() == size
     for name in _LABELS:
         assert ours[name].to_list() == [label.lower() for label in theirs[name].to_pylist()], name

@@ -25,7 +25,7 @@ _LEAST_COSINE, _LEAST_HASHED_COSINE = 0.48, 0.7
 _FALSE_JOINS = 1e-5
 _MOST_NEIGHBOURS = 32
 _BLOCK_ROWS = 512
-_SIGNS, _ORDERS = 512, 96
+_SIGNS, _ORDERS = 512, 128
 _CACHED_ROWS = 32_768
 
 
@@ -125,7 +125,8 @@ def _hashed_pairs(source: Vectors, whitening: Whitening, least: float) -> _Pairs
     # A sorted entry is as many signs as fit above its row's number.
     row_bits = len(signs).bit_length()
     numbers, low = np.arange(len(signs), dtype=np.uint64), np.uint64(2**row_bits - 1)
-    most_in_entry = math.ceil(share * (64 - 2 * row_bits)) + 1
+    # Neighbours share about `row_bits` signs anyway. The rest rule out most pairs, without a look at the others.
+    most_in_entry = math.ceil(share * (64 - 2 * row_bits))
 
     def of_order(choice: tuple[Integers, Integers, np.uint64]) -> Integers:
         entries = np.empty_like(numbers)

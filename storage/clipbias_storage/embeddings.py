@@ -12,6 +12,7 @@ from lance.fragment import FragmentMetadata, write_fragments
 from clipbias.cores import on_all_cores
 from clipbias.errors import ClipbiasError
 from clipbias.vectors import Floats, Integers
+from clipbias_storage import leases
 from clipbias_storage.index import files_of, update_index
 from clipbias_storage.schemas.items import vectors_schema
 from clipbias_storage.tables import FRAGMENT_ROWS, Tables, conform, rows_at, scan_frames, vectors_at
@@ -78,6 +79,8 @@ class Embeddings:
 
         with self.lake.lock(self.name):
             table = self.table = self.lake.ensure_table(self.name, schema)
+            if self.lake.path in leases.taken_over:  # Its last holder may yet add the same keys.
+                self.lake.fence(table)
             known = rows[KEY].hash().is_in(pl.concat(part[KEY].hash() for part in self.scan([KEY])).implode())
             if written := list(chain(*on_all_cores(write, rows.filter(~known).iter_slices(FRAGMENT_ROWS)))):
                 self.table = table.commit(table, LanceOperation.Append(written), table.version)

@@ -21,7 +21,7 @@ from clipbias_flows.jobs.auditing.own_words import check_note, note_parameter, w
 from clipbias_flows.jobs.auditing.scoring import Subjects
 from clipbias_flows.jobs.auditing.screening import RankedSubjects, Rated, write_findings
 from clipbias_flows.jobs.auditing.shipped import ShippedFix
-from clipbias_flows.jobs.embedding.embed import embed
+from clipbias_flows.jobs.embedding.embed import embed, reading_options
 from clipbias_flows.jobs.report import check_output_name, publish_report
 from clipbias_flows.options import Option
 from clipbias_flows.outcome import Outcome
@@ -93,6 +93,7 @@ def audit(
     passes, this raises `GateError` once the run and its report are written. `baseline` is an earlier audit's id.
     """
     check_step(locals())
+    reading = reading_options(locals())
     thresholds = Thresholds(fail_above, fail_lean, fail_exposure, fail_worsening).given
     check_precision(precision)
     check_output_name(report)
@@ -110,23 +111,16 @@ def audit(
             source,
             dataset=dataset,
             model=spec.name if rankings else model,
-            layout=layout,
-            columns=columns,
-            relabel=relabel,
-            images=images,
-            labels=labels,
-            vectors=vectors,
             precision=precision,
             device=device,
-            replace=replace,
             labels_only=rankings is not None,
-            dry_run=dry_run,
             lake=lake,
+            **reading,
         )
         if dry_run:
             return embedded
         dataset = embedded.dataset
-    elif layout or columns or relabel or images or labels or vectors or replace or dry_run:
+    elif any(reading.values()):
         raise UsageError("Options like --layout, --map and --dry-run say how to read a source. Name the source too.")
     engine: Engine
     if ranked is None:

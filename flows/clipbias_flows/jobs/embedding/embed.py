@@ -1,15 +1,15 @@
 """`embed`: bring a dataset in the lake up to date with its source."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 from clipbias.encoding.names import DEFAULT_MODEL, ModelSpec, check_precision
 from clipbias.errors import ClipbiasError, UsageError
 from clipbias_flows.jobs.embedding.preview import preview_source
 from clipbias_flows.jobs.embedding.update import Update
-from clipbias_flows.options import Option
+from clipbias_flows.options import USUAL, Option
 from clipbias_flows.outcome import Outcome
 from clipbias_storage.datasets import Dataset
 from clipbias_storage.items import read_items
@@ -78,6 +78,12 @@ def embed(
     if not labels_only:
         find_near_copies_early(Dataset.open(opened, name, spec))
     return outcome
+
+
+def reading_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of another job's options that it hands on to `embed`, and that mean nothing without a source."""
+    names = [name for name, option in USUAL.items() if option.role == "source" and name != "source"]
+    return {name: given[name] for name in (*names, "replace", "dry_run")}
 
 
 def _bind(lake: Lake, dataset: str, source: Place, options: SourceOptions) -> SourceOptions:
