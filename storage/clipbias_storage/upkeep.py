@@ -16,7 +16,7 @@ import lance
 from clipbias_storage import leases
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import on_s3
-from clipbias_storage.schemas import TABLES, WRITTEN_OUTSIDE_RUNS
+from clipbias_storage.schemas import TABLES
 from clipbias_storage.tables import FRAGMENT_ROWS
 
 _SMALL_BYTES = 2**19
@@ -72,8 +72,8 @@ def drop_old_versions(lake: Lake, name: str, grace: timedelta) -> None:
     with lake.outside_runs(name):
         if (table := lake.table(name)) is not None:
             lake.fence(table)
-            # On S3 a search takes no lock. The fence has refused its write, and removed what it had sent.
-            _keep_recent_versions(table, grace, litter=not (on_s3(lake.path) and name in WRITTEN_OUTSIDE_RUNS))
+            # On S3 the fence has removed the litter. Were this to stall, it might take another's new file for more.
+            _keep_recent_versions(table, grace, litter=not on_s3(lake.path))
 
 
 def _keep_recent_versions(table: lance.LanceDataset, grace: timedelta, *, litter: bool) -> None:
