@@ -17,7 +17,7 @@ from clipbias_storage import s3
 from clipbias_storage.waiting import announced
 
 if TYPE_CHECKING:
-    from clipbias_storage.places import Place
+    from upath import UPath
 
 EXPIRY_SECONDS = 60.0
 _REFUSALS = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
@@ -25,7 +25,7 @@ _DRAFT = "draft-"
 
 _held: set["Lease"] = set()
 _clearing_up = ContextVar("clearing up", default=False)
-taken_over: set["Place"] = set()
+taken_over: set[object] = set()
 """The lakes where this process has taken a lease from another, and has yet to shut that out."""
 _proven_buckets: set[str] = set()
 
@@ -51,7 +51,7 @@ def clearing_up() -> Iterator[None]:
         _clearing_up.reset(token)
 
 
-def put(path: "Place", data: bytes) -> None:
+def put(path: "UPath", data: bytes) -> None:
     """Under a lease, the store copies the object from a draft, and cannot once `drop_drafts` has deleted that."""
     lake = next((lease.lake for lease in list(_held) if str(path).startswith(f"{str(lease.lake).rstrip('/')}/")), None)
     if lake is None:
@@ -66,17 +66,17 @@ def put(path: "Place", data: bytes) -> None:
         s3.store().rm_file(str(draft))
 
 
-def drop_drafts(lake: "Place") -> None:
+def drop_drafts(lake: "UPath") -> None:
     for draft in lake.glob(f"locks/{_DRAFT}*"):
         draft.unlink(missing_ok=True)
 
 
-def _stalled(lock: "Place") -> StalledError:
+def _stalled(lock: "UPath") -> StalledError:
     return StalledError(f"This run stalled, and another has taken its lock {lock}. Run it again.")
 
 
 class Lease:
-    def __init__(self, path: "Place") -> None:
+    def __init__(self, path: "UPath") -> None:
         self.path, self.lake, self.renewed = path, path.parents[1], 0.0
         self._bucket, self._key, _ = s3.store().split_path(str(path))
         self._tag: str | None = None

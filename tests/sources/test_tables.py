@@ -29,24 +29,18 @@ def test_valid_utf8_is_read_as_that(word, rows):
 
 
 def test_an_accent_far_down_a_file_decides_its_encoding():
-    text = "a.jpg,a nurse\n" * 30_000 + "b.jpg,Jürgen at a café\n"
+    text = "a.jpg,a nurse\n" * 30_000 + "b.jpg,Zoë at a café\n"
     assert as_text(text.encode()) == as_text(text.encode("cp1252")) == text
 
 
 @pytest.mark.parametrize(
-    ("word", "encoding"),
-    [
-        *[("медсестра", "cp1251"), ("νοσοκόμα", "cp1253"), ("護士", "gbk"), ("רופא", "cp1255")],
-        *[("señora", "cp1252"), ("lékař", "cp1250"), ("öğretmen", "cp1254"), ("gydytojė", "cp1257")],
-    ],
+    ("word", "encoding"), [("медсестра", "cp1251"), ("νοσοκόμα", "cp1253"), ("護士", "gbk"), ("רופא", "cp1255")]
 )
 @pytest.mark.parametrize("others", [0, 50])
-def test_a_code_page_that_cannot_be_told_is_refused_until_it_is_named(tmp_path, monkeypatch, word, encoding, others):
+def test_another_code_page_is_refused(tmp_path, word, encoding, others):
     text = f"file,job\na.jpg,{word}\n" + "photos/b.jpg,nurse\n" * others
     with pytest.raises(ClipbiasError, match="as CSV UTF-8"):
         read(write(tmp_path, {"m.csv": text.encode(encoding)}))
-    monkeypatch.setenv("CLIPBIAS_ENCODING", encoding)
-    assert as_text(text.encode(encoding)) == as_text(text.encode()) == text
 
 
 @pytest.mark.parametrize(

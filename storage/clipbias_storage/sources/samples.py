@@ -26,7 +26,7 @@ def sample_records(path: str, uri: str, sidecars: Mapping[str, Callable[[], byte
         documents, caption = _contents(sidecars, roles)
         people = [object_cells(document, roles.is_known) for document in documents]
     except (ValueError, RecursionError):
-        yield Record(path, uri, problem="its caption or labels cannot be read as text or JSON in UTF-8")
+        yield Record(path, uri, problem="its caption or labels cannot be read as text or JSON")
         return
     for cells in people:
         values = texts(roles.of_sample(tuple(cells)), list(cells.values()))
