@@ -10,7 +10,7 @@ import numpy as np
 
 import clipbias_flows
 from benchmarks import baselines
-from benchmarks.lakes import DATASET, HOME, synthetic_source
+from benchmarks.lakes import HOME, synthetic_source
 from benchmarks.measuring import Wait, isolated
 from clipbias.encoding.names import DEFAULT_MODEL
 
@@ -22,7 +22,9 @@ def waits(size: int = 1_000_000) -> Iterator[Wait]:
     np.load(source["vectors"], mmap_mode="r").max()  # Neither side should wait for the disk.
     with tempfile.TemporaryDirectory(dir=HOME.parent) as scratch:
         lake, folder = Path(scratch) / "lake", Path(scratch) / "lancedb"
-        embed = partial(clipbias_flows.embed, **source, dataset=DATASET, model=DEFAULT_MODEL, lake=lake)
+        embed = partial(
+            clipbias_flows.embed, source["source"], vectors=source["vectors"], model=DEFAULT_MODEL, lake=lake
+        )
         ours, theirs = isolated(embed, keep=False), isolated(partial(baselines.ingest, source, folder))
         _check_agreement(lake, folder)
     remark = f"{ours.gigabytes:.1f} GB, against {theirs.gigabytes:.1f}"

@@ -142,7 +142,7 @@ class Tables:
             with lock_at(writer):
                 pass
             writer.unlink(missing_ok=True)
-        if on_s3(self.path):
+        if not isinstance(self.path, Path):
             leases.drop_drafts(self.path)
             for path in self.path.glob("*.lance"):
                 if (table := self.table(path.stem)) is not None:
