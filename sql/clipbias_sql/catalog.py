@@ -106,4 +106,5 @@ def comment_statements(kind: str, view: str, columns: Iterable[str], prefix: str
 @cache
 def _meanings() -> dict[str, dict[str, str]]:
     files = sorted(_FOLDER.glob("columns/*.toml"))
-    return tomllib.loads("\n".join(path.read_text(encoding="utf-8") for path in files))
+    tables = tomllib.loads("\n".join(path.read_text(encoding="utf-8") for path in files))
+    return {view: columns for views, columns in tables.items() for view in views.split()}

@@ -65,7 +65,7 @@ def test_every_view_and_column_has_a_comment_and_none_is_left_over(busy):
     assert all(comments[view].startswith("One row: ") for view in view_names())
     meanings = tomllib.loads("".join(map(Path.read_text, Path(clipbias_sql.__file__).parent.glob("columns/*.toml"))))
     assert set(meanings.pop("shared")) <= set().union(*columns.values())
-    assert all(set(own) <= columns[view] for view, own in meanings.items())
+    assert all(set(own) <= columns[view] for views, own in meanings.items() for view in views.split())
 
 
 def test_the_reference_is_current():

@@ -60,8 +60,9 @@ def section(reader: Reader) -> Section:
         *_coverage_findings(coverage[0]),
     ]
     content = {
+        "rows": reader.rows,
+        "method": own["method"],
         "gate": gated,
-        "overall": overall,
         "history": history.load(reader),
         "exhibits": results.exhibits(reader, results.largest(found.main), professions),
         "overview": overview.load(reader, judged_leans),
