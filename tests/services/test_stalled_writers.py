@@ -11,11 +11,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
-from support import rows, write_csv
+from support import write_csv
 
 import clipbias_flows as jobs
 from clipbias_storage import leases, s3
 from clipbias_storage.lake import Lake
+from clipbias_storage.listings import Listing
 
 MODEL, EXPIRY_SECONDS = "external:own", 1.5
 WRITER = f"""
@@ -107,7 +108,10 @@ def test_a_write_that_began_before_a_forget_neither_lands_nor_leaves_a_file(far,
 
 
 def test_a_stalled_embed_adds_nothing_to_the_listing_of_the_one_that_took_its_place(far, tmp_path):
-    with stalled_embed("items.lance/data/", listed(tmp_path, ("bo", "male"), ("ada-lovelace", "female")), far):
+    source = listed(tmp_path, ("bo", "male"), ("ada-lovelace", "male"), ("cy", "male"))
+    with stalled_embed("items.lance/data/", source, far):
         jobs.embed(**listed(tmp_path, ("bo", "male"), ("ada-lovelace", "other")), model=MODEL, lake=far)
         jobs.compact(grace_minutes=0, lake=far)
-    assert rows(far, "SELECT path, gender FROM items ORDER BY 1") == [("ada-lovelace.png", "other"), ("bo.png", "male")]
+    lake = Lake.open(far)
+    present = Listing.of(lake, "staff").read(lake, ["path", "gender"])
+    assert sorted(present.rows()) == [("ada-lovelace.png", "other"), ("bo.png", "male")]
