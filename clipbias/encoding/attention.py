@@ -11,7 +11,7 @@ from clipbias.encoding import kernels
 _LONGEST = 196
 """The products round the logits, which adds 60% to the error of likelihoods with ViT-L/14's 257 tokens."""
 _CACHED_LOGITS = 320_000
-_LARGEST_LOGIT = 24
+_LARGEST_LOGIT = 16
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, *, causal: bool) -> Tensor:

@@ -19,7 +19,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from clipbias.encoding import gradcam
-from clipbias.encoding.crops import Pixels, centre_square, resized
+from clipbias.encoding.crops import Pixels, centre_square
 from clipbias.encoding.encoder import WHOLE_IMAGE, Heat, centred_box
 from clipbias.encoding.images import trim_thin
 from clipbias.encoding.loading import load_patiently, open_clip_weights
@@ -61,13 +61,11 @@ class OpenClipEncoder(TorchEncoder):
     def crop(self, image: Image.Image, precision: str = "auto") -> Pixels:
         config = self._preprocess
         _, height, width = config.input_size
-        if config.interpolation == "bicubic":
-            if config.resize_mode == "squash":
-                return resized(image, height, width, precision)
-            if config.resize_mode == "shortest" and height == width:
-                return centre_square(image, height, precision)
         if config.resize_mode == "shortest":
+            if config.interpolation == "bicubic" and height == width:
+                return centre_square(image, height, precision)
             image = trim_thin(image)
+        # No faster resize for these: it moves some of SigLIP 2's vectors by more than bfloat16 does.
         for step in self._geometry:
             image = step(image)
         return np.asarray(image)
