@@ -59,6 +59,7 @@ def _add_heat(run: Run, examples: list[dict[str, Any]], device: str | None) -> N
     earlier = [record["run_id"] for record in records if json.loads(record["parameters"]).get("prompt") == prompt]
     stored = run.lake.read("audit_examples", ["run_id", "query", "content_hash", "heat", "heat_box"])
     stored = stored.filter(pl.col("run_id").is_in(earlier)).drop("run_id").drop_nulls()
+    stored = stored.unique(["query", "content_hash"], keep="last")
     known = {(query, content): (heat, box) for query, content, heat, box in stored.rows()}
     for example in examples:
         example["heat"], example["heat_box"] = known.get((example["query"], example["content_hash"]), (None, None))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import chain
 from typing import Annotated, Any
 
 import polars as pl
@@ -49,10 +50,12 @@ def lost_coverage(
     ]
     present = {part for run_id, part in seen if run_id == run.id}
     if logged is not None and any(name in own for name in _LOGS):
-        for run_id in (record["run_id"] for record in earlier if _had_this_log(record, own)):
-            queries = {*lake.read("query_findings", ["query"], run_id=run_id)["query"]}
-            queries |= {*handed_on.filter(run_id=run_id)["query"].drop_nulls()}
-            seen += [(run_id, (query, EVERYONE, EVERYONE)) for query in queries.difference(logged)]
+        alike = pl.Series([record["run_id"] for record in earlier if _had_this_log(record, own)], dtype=pl.String)
+        gone = pl.col("run_id").is_in(alike.implode()) & ~pl.col("query").is_in(
+            pl.Series(logged, dtype=pl.String).implode()
+        )
+        for part in chain(lake.scan("query_findings", ["run_id", "query"]), [handed_on.select("run_id", "query")]):
+            seen += [(run_id, (query, EVERYONE, EVERYONE)) for run_id, query in part.filter(gone).unique().rows()]
     accepted = _accepted(lake, str(run.dataset), own.get("where"))
     lost = {
         part
