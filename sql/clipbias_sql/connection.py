@@ -21,6 +21,8 @@ from clipbias_storage.tables import quote
 _ABOUT_THE_CATALOG = ("information_schema", "duckdb_", "pragma", "sqlite_", "pg_")
 _ABOUT_OTHER_RUNS = {"runs", "pipeline_steps", "redactions", "rejects", "spellings"}
 _OF_ONE_RUN = {name for name, schema in TABLES.items() if "run_id" in schema.names} - _ABOUT_OTHER_RUNS
+_SHOWN_THROUGH = {"scores": "shown_queries", "further_shares": "shown_queries", "likelihoods": "shown_likelihood_runs"}
+"""Each table with a row for every item of every run, and the view that chooses among those runs."""
 
 
 def connect(lake: Location | None = None, *, run: str | None = None) -> duckdb.DuckDBPyConnection:
@@ -73,18 +75,28 @@ class Views:
         _add_functions(self.connection, self._lake, words)
         for relation in needed:
             self.connection.execute(relation.statement).complete()
+        for name, view in _SHOWN_THROUGH.items():
+            if name in tables and view in self._known and not self._run:
+                shown = self.connection.sql(f"SELECT DISTINCT run_id FROM {view}").fetchall()
+                _hold(self.connection, name, [run for (run,) in shown])
 
 
 def _add_tables(connection: duckdb.DuckDBPyConnection, lake: Lake, names: list[str], run: str | None) -> None:
-    """`every_NAME` is a whole table. `lake_NAME` is held to the chosen run, as DuckDB hands no join on to Lance."""
     # `runs` is opened first, so every run that it lists has all of its rows in the others.
     with ThreadPoolExecutor(16) as threads:
         tables = [lake.table(names[0]), *threads.map(lake.table, names[1:])]
     for name, table in zip(names, tables, strict=True):
         # Unlike a registered table, a view is seen by the cursors that Polars and notebooks make.
         connection.from_arrow(TABLES[name].empty_table() if table is None else table).create_view(f"every_{name}")
-        held = f" WHERE run_id = {quote(run)}" if run and name in _OF_ONE_RUN else ""
-        connection.execute(f"CREATE VIEW lake_{name} AS FROM every_{name}{held}").complete()
+        _hold(connection, name, [run] if run and name in _OF_ONE_RUN else [])
+
+
+def _hold(connection: duckdb.DuckDBPyConnection, name: str, runs: list[str]) -> None:
+    """`every_NAME` is a whole table, and `lake_NAME` has only these runs, if any: DuckDB hands no join on to Lance."""
+    ids = sorted(map(quote, runs))
+    # Only the range reaches Lance's index.
+    held = f"WHERE run_id BETWEEN {ids[0]} AND {ids[-1]} AND run_id IN ({', '.join(ids)})" if ids else ""
+    connection.execute(f"CREATE OR REPLACE VIEW lake_{name} AS FROM every_{name} {held}").complete()
 
 
 def _add_vectors(connection: duckdb.DuckDBPyConnection, lake: Lake) -> None:
