@@ -47,7 +47,12 @@ class Listing:
         return f"dataset = {quote(self.dataset)} AND {in_it}"
 
     def read(self, lake: Tables, columns: Sequence[str] | None = None) -> pl.DataFrame:
-        return pl.concat(scan_frames(lake.table("items"), ITEMS, columns, self.condition))
+        return pl.concat(map(_compact, scan_frames(lake.table("items"), ITEMS, columns, self.condition)))
+
+
+def _compact(rows: pl.DataFrame) -> pl.DataFrame:
+    """A column that has no value takes no memory as a constant."""
+    return rows.with_columns(pl.lit(None, each.dtype).alias(each.name) for each in rows if not each.count())
 
 
 def present_listings(lake: Tables) -> dict[str, Listing]:
@@ -64,7 +69,7 @@ def write_next(lake: Tables, present: Listing, items: pl.DataFrame) -> None:
     open_rows = f"dataset = {quote(present.dataset)} AND removed_in IS NULL"
     parts = scan_frames(table, ITEMS, ["row_id", *_IDENTIFYING, *_PASSING], open_rows)
     before = pl.concat(part.select("row_id", **digests) for part in parts)
-    after = items.select(*_PASSING, **digests)
+    after = pl.concat(part.select(*_PASSING, **digests) for part in items.iter_slices(SLICE_ROWS))
     leaving = before.join(after.select("same"), on="same", how="anti").select("row_id", removed_in=number)
     moved = after.filter(~pl.col("unmoved").is_in(before["unmoved"].implode())).join(before, on="same")
     for changes in (leaving, moved.select("row_id", *_PASSING)):
@@ -90,5 +95,6 @@ def alike_for_figures(before: pl.DataFrame, after: pl.DataFrame) -> bool:
     unread = pl.col("item_id").is_in(before.filter(pl.col("content_key").is_null())["item_id"].implode())
     after = after.with_columns(pl.when(~unread | pl.col("reason").is_null()).then("content_key"))
     name = pl.when(pl.col("named") & pl.col("content_key").is_not_null()).then("item_id")
-    old, new = (rows.select(name, "content_key", "parent_id", *DESCRIPTION).hash_rows() for rows in (before, after))
+    row = pl.struct(name, "content_key", "parent_id", *DESCRIPTION).hash()
+    old, new = (pl.concat(part.select(row) for part in rows.iter_slices(SLICE_ROWS))[:, 0] for rows in (before, after))
     return old.sort().equals(new.sort())

@@ -59,12 +59,11 @@ def identify(items: pl.DataFrame, known: dict[str, str], on_progress: Callable[[
 def needing_vectors(items: pl.DataFrame, stored: pl.DataFrame, precision: str) -> pl.DataFrame:
     """One item for each content that has no usable vector, as rows ready to store."""
     current = pl.col("decoding_version") == DECODING_VERSION
-    usable = stored.filter(current, pl.col("precision").is_in([precision, "float32", RAW, UNIT_LENGTH]))
-    readable = items.select(KEY, "content_hash", "reason").with_row_index("row").filter(pl.col("reason").is_null())
-    lacking = readable.join(
-        usable.select(KEY, "content_hash"), on=[KEY, "content_hash"], how="anti", maintain_order="left"
-    )
-    chosen = lacking["row"].filter(lacking[KEY].hash().is_first_distinct())
+    precise = pl.col("precision").is_in([precision, "float32", RAW, UNIT_LENGTH])
+    pair = pl.col(KEY).hash() ^ pl.col("content_hash").hash(seed=1)  # A join of the texts would take far more memory.
+    usable = stored.select(pair.filter(current & precise)).to_series()
+    lacking = pl.col("reason").is_null() & ~pair.is_in(usable.implode())
+    chosen = items.select(pl.arg_where(lacking).filter(pl.col(KEY).hash().filter(lacking).is_first_distinct()))[:, 0]
     return (items if chosen.len() == items.height else items[chosen]).with_columns(
         precision=pl.col("brought").fill_null(precision), decoding_version=pl.lit(DECODING_VERSION, pl.Int64)
     )

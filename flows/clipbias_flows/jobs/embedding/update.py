@@ -24,7 +24,6 @@ from clipbias_storage.sources.vectors import BroughtVectors
 from clipbias_storage.spellings import in_use
 
 _USABLE = pl.col("reason").is_null()
-_OF_VECTORS = ["precision", "decoding_version", "truncated"]
 _COMPARED = [name for name in ITEMS.names if name not in ("row_id", "uri", "added_in", "removed_in")]
 
 
@@ -50,7 +49,7 @@ class Update:
         admit: Sequence[str],
     ) -> None:
         run, embeddings = self.run, Embeddings(self.run.lake, self.run.model.key)
-        stored = embeddings.describe()
+        stored = embeddings.describe([KEY, "content_hash", "precision", "decoding_version"])
         with progress("Checking files", listed.height) as advance:
             items = precomputed.describe(listed, brought, embeddings.dim or run.model.dim)
             items = reuse.identify(items, reuse.known_files(run.lake, items), advance)
@@ -73,11 +72,7 @@ class Update:
 
         embeddings = Embeddings(run.lake, run.model.key)
         embeddings.tidy()
-        kept = items.filter(_USABLE)
-        described = pl.concat(part.with_columns(pl.col(KEY).hash()) for part in embeddings.scan([KEY, *_OF_VECTORS]))
-        kept = kept.hstack(
-            kept.select(pl.col(KEY).hash()).join(described.unique(KEY), KEY, "left", maintain_order="left")[_OF_VECTORS]
-        )
+        kept = _with_vector_columns(items.filter(_USABLE), embeddings)
         encoded = new.height - len(reasons)
         run.details |= {"items": kept.height, "encoded": encoded, "reused": kept.height - encoded}
         run.details |= {"rejected": items.height - kept.height, "truncated": int(kept["truncated"].sum())}
@@ -157,3 +152,10 @@ class Update:
             run.details["left"] = left.height
             self.findings.append(findings.left(left))
         self.findings += findings.conflicts(kept)
+
+
+def _with_vector_columns(items: pl.DataFrame, embeddings: Embeddings) -> pl.DataFrame:
+    """A join of the whole rows would copy them."""
+    key, columns = pl.col(KEY).hash(), ["precision", "decoding_version", "truncated"]
+    stored = pl.concat(part.with_columns(key) for part in embeddings.scan([KEY, *columns])).unique(KEY)
+    return items.hstack(items.select(key).join(stored, KEY, "left", maintain_order="left")[columns])
