@@ -29,11 +29,7 @@ def audit_after_many(earlier: int = 200, size: int = 1000) -> Iterator[Wait]:
     with tempfile.TemporaryDirectory() as folder:
         late = shutil.copytree(used, Path(folder) / "used")
         fresh = [shutil.copytree(new, Path(folder) / f"new-{index}") for index in range(_ROUNDS + 1)]
-        assert (
-            _audit(fresh.pop())
-            .summary.drop("run_id", strict=False)
-            .equals(_audit(late).summary.drop("run_id", strict=False))
-        )
+        assert _audit(fresh.pop()).table.equals(_audit(late).table)
         firsts, lates = zip(*([seconds(partial(_audit, lake)) for lake in (each, late)] for each in fresh), strict=True)
     title = f"an audit of {size:,} images after {earlier} others"
     remark = "only the later one has a run to compare with, and a history to draw"

@@ -11,7 +11,8 @@ from clipbias.encoding.names import ModelSpec
 from clipbias.errors import ClipbiasError
 from clipbias_sql import catalog
 from clipbias_sql.computing import new_database
-from clipbias_storage.embeddings import TABLE_PREFIX
+from clipbias_sql.scanning import for_duckdb
+from clipbias_storage.embeddings import TABLE_PREFIX, Embeddings
 from clipbias_storage.lake import Lake
 from clipbias_storage.places import Location
 from clipbias_storage.schemas import TABLES
@@ -87,7 +88,8 @@ def _add_tables(connection: duckdb.DuckDBPyConnection, lake: Lake, names: list[s
         tables = [lake.table(names[0]), *threads.map(lake.table, names[1:])]
     for name, table in zip(names, tables, strict=True):
         # Unlike a registered table, a view is seen by the cursors that Polars and notebooks make.
-        connection.from_arrow(TABLES[name].empty_table() if table is None else table).create_view(f"every_{name}")
+        rows = TABLES[name].empty_table() if table is None else for_duckdb(table)
+        connection.from_arrow(rows).create_view(f"every_{name}")
         _hold(connection, name, [run] if run and name in _OF_ONE_RUN else [])
 
 
@@ -100,7 +102,7 @@ def _hold(connection: duckdb.DuckDBPyConnection, name: str, runs: list[str]) -> 
 
 
 def _add_vectors(connection: duckdb.DuckDBPyConnection, lake: Lake) -> None:
-    tables = {name: lake.table(name) for name in lake.table_names(TABLE_PREFIX)}
+    tables = {each.name: for_duckdb(each.table) for each in Embeddings.of_every_encoder(lake) if each.table is not None}
     selects = []
     for index, (name, table) in enumerate((tables or {"": vectors_schema(1).empty_table()}).items()):
         connection.from_arrow(table).create_view(f"lake_vectors_{index}")

@@ -95,3 +95,10 @@ def test_a_run_id_is_text_and_must_exist(audited):
     assert one(lake, "SELECT DISTINCT run_id FROM coverage", outcome.run_id) == outcome.run_id
     with pytest.raises(ClipbiasError, match="no finished run"):
         connect(lake, run="x' OR true --")
+
+
+@pytest.mark.parametrize(("view", "column"), [("items", "path"), ("embeddings", "content_hash"), ("roc_inputs", "uri")])
+def test_a_long_chain_of_ors_is_answered(audited, view, column):
+    values = [value for (value,) in rows(audited[0], f"SELECT DISTINCT {column} FROM {view} LIMIT 60")]
+    chain = " OR ".join(f"{column} = '{value}'" for value in values)
+    assert rows(audited[0], f"SELECT count(DISTINCT item_id) FROM {view} WHERE {chain}") == [(60,)]
