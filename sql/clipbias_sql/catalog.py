@@ -16,7 +16,7 @@ from clipbias_storage import labels
 from clipbias_storage.tables import quote
 
 _FOLDER = Path(__file__).parent
-_KEPT = ("dated_runs", "shown_runs")
+_KEPT = ("dated_runs", "shown_runs", "shown_searches", "shown_pages")
 """Nearly every query reads these, so a connection works them out once."""
 _ENDS = {"low": "lower", "high": "upper"}
 _VARIANTS = {

@@ -97,7 +97,7 @@ def test_a_run_id_is_text_and_must_exist(audited):
         connect(lake, run="x' OR true --")
 
 
-@pytest.mark.parametrize(("view", "column"), [("items", "path"), ("embeddings", "content_hash"), ("roc_inputs", "uri")])
+@pytest.mark.parametrize(("view", "column"), [("items", "path"), ("embeddings", "uri"), ("roc_inputs", "uri")])
 def test_a_long_chain_of_ors_is_answered(audited, view, column):
     values = [value for (value,) in rows(audited[0], f"SELECT DISTINCT {column} FROM {view} LIMIT 60")]
     chain = " OR ".join(f"{column} = '{value}'" for value in values)

@@ -63,7 +63,7 @@ def section(reader: Reader) -> Section:
         "rows": reader.rows,
         "method": own["method"],
         "gate": gated,
-        "history": history.load(reader),
+        "history": history.load(reader, comparisons),
         "exhibits": results.exhibits(reader, results.largest(found.main), professions),
         "overview": overview.load(reader, judged_leans),
         "scope": scope.describe(reader.run, coverage, found.queries),

@@ -15,12 +15,12 @@ _KEY = ("figure", "query", "attribute", "value")
 _OF_WORSENING = {name: figure for figure, name in WORSENING.items()}
 
 
-def load(reader: Reader) -> Row | None:
+def load(reader: Reader, comparisons: list[Row]) -> Row | None:
     """None until there are two runs to draw."""
     runs = _series(reader)
     if len(runs) < 2:
         return None
-    keys = _main_figures(reader)
+    keys = _main_figures(reader, comparisons)
     charts = _charts(reader, keys[:_CHARTS], runs)
     if len(charts) < _CHARTS:  # Some are of queries or groups that are new.
         charts += _charts(reader, keys[_CHARTS:], runs)
@@ -79,18 +79,16 @@ def _setup(run: Row) -> tuple[str | None, ...]:
     return tuple(run[name] for name in _SETUP)
 
 
-def _main_figures(reader: Reader) -> list[tuple[str, ...]]:
+def _main_figures(reader: Reader, comparisons: list[Row]) -> list[tuple[str, ...]]:
     """What failed the gate, what moved, and then the largest gaps and leans in turn. One group of an attribute."""
     columns = ", ".join(_KEY)
+    moved = [row for each in comparisons for row in each["rows"] if row["moved"] and row["figure"] != "misrank_rate"]
     rows = [
         *reader.rows(
             f"""SELECT {columns} FROM gate_checks WHERE result = 'over'
             ORDER BY round(abs(estimate), 9) DESC, estimate DESC, {columns} LIMIT 20"""
         ),
-        *reader.rows(
-            f"""SELECT {columns} FROM run_comparison WHERE moved AND figure <> 'misrank_rate'
-            ORDER BY against_baseline DESC, p_value, figure_after DESC, {columns} LIMIT 20"""
-        ),
+        *sorted(moved, key=lambda row: (not row["against_baseline"], row["p_value"], -row["figure_after"]))[:20],
         *reader.rows(
             f"""SELECT {columns} FROM audit_history
             WHERE run_id = $run_id AND figure IN ('{GAP}', '{LEAN}') AND verdict IS DISTINCT FROM 'names the group'
