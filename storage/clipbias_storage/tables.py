@@ -54,7 +54,7 @@ class Tables:
         return table
 
     def database(self) -> "lancedb.DBConnection":
-        import lancedb  # It takes over a second, which is more than most commands do in all.
+        import lancedb  # It takes nearly a second, which no other command should wait for.
 
         return lancedb.connect(self.uri, storage_options=self._storage_options)
 

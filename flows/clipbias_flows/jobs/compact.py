@@ -26,8 +26,8 @@ class Compaction:
         sizes = f"The tables went from {before} to {after}."
         if self.bytes_after > max(1.2 * self.bytes_in_use, self.bytes_before):
             sizes = (
-                f"The tables' rows now take {in_use}, where the tables took {before}. Someone may still be reading "
-                f"the old files, so all take {after} until a later `compact` frees those."
+                f"The tables' rows take {in_use}. Someone may still be reading the files that were replaced, "
+                f"so the tables take {after} until a later `compact` frees those."
             )
         return [sizes, f"Runs dropped: {len(self.dropped_runs)}."]
 
