@@ -4,13 +4,11 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
-from benchmarks.fixes import Vectors, labelled, word_bases
+from benchmarks.fixes import Vectors, labelled, shuffled, word_bases
 from benchmarks.lakes import HOME
 from benchmarks.measuring import header, row
 from clipbias.auditing.groups import Grouping
-from clipbias.auditing.table import Labels
+from clipbias.auditing.table import INTERSECTION, Labels
 from clipbias.debiasing.methods import available
 from clipbias.debiasing.probes import PROBE_QUERIES
 from clipbias.debiasing.searches import Queries, Searches, named_queries
@@ -21,8 +19,7 @@ from clipbias.queries.naming import named_attributes, naming_words
 from clipbias.vectors import Floats
 from clipbias_sql.computing import aggregate
 
-SEEDS, SHUFFLES = 20, 100
-_BOTH = "gender_race"
+SEEDS, SHUFFLES = 50, 100
 
 
 def recommended(vectors: Vectors, images: Floats, labels: Labels, seed: int) -> str | None:
@@ -30,21 +27,18 @@ def recommended(vectors: Vectors, images: Floats, labels: Labels, seed: int) -> 
     gender, race = labels.attributes.values()
     both = Grouping.of([f"{gender.names[a]} / {race.names[b]}" for a, b in zip(gender.codes, race.codes, strict=True)])
     trial = Trial(
-        Labels(labels.professions, {**labels.attributes, _BOTH: both}), images.__getitem__, seed, derived=[_BOTH]
+        Labels(labels.professions, {**labels.attributes, INTERSECTION: both}),
+        images.__getitem__,
+        seed,
+        derived=[INTERSECTION],
     )
     words = naming_words({name: groups.names for name, groups in trial.labels.attributes.items()})
     wanted = named_queries(labels, labels.attributes)
     kinds = labels.profession_names, PROBE_QUERIES, CONTROL_QUERIES, list(wanted)
     queries = [Queries(texts, vectors.texts(texts), named_attributes(texts, words)) for texts in kinds]
-    # SigLIP pads the subspace's thousands of texts to full length.
-    methods = available(word_bases(vectors.texts) if vectors.model.library == "open_clip" else {}, labels.attributes)
+    methods = available(word_bases(vectors.texts), labels.attributes)
     fits = {name: trial.fit(method) for name, method in methods.items()}
     return trial.decide(fits, Searches(*queries, wanted), aggregate).recommended
-
-
-def shuffled(labels: Labels, seed: int) -> Labels:
-    order = np.random.default_rng(seed).permutation(len(labels))
-    return Labels(labels.professions, {name: groups[order] for name, groups in labels.attributes.items()})
 
 
 def tally(names: Iterable[str | None]) -> str:
@@ -58,7 +52,7 @@ def main(models: Sequence[str] = (DEFAULT_MODEL,)) -> None:
         vectors = Vectors(ModelSpec.parse(model))
         images, labels = labelled(vectors, "visbias")
         by_seed = tally(recommended(vectors, images, labels, seed) for seed in range(SEEDS))
-        shuffles = range(SHUFFLES if model == DEFAULT_MODEL else 0)
+        shuffles = range(SHUFFLES)
         row(model, by_seed, tally(recommended(vectors, images, shuffled(labels, seed), seed) for seed in shuffles))
         vectors.keep_texts()
 

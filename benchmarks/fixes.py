@@ -16,6 +16,7 @@ from benchmarks.lakes import HOME
 from benchmarks.measuring import header, row, shared_data
 from benchmarks.peers import Encode
 from clipbias.auditing.figures.lean import leans_of
+from clipbias.auditing.formulas import Z
 from clipbias.auditing.groups import Grouping
 from clipbias.auditing.table import Labels
 from clipbias.debiasing.fix import Fix
@@ -31,7 +32,12 @@ from clipbias.encoding.prompts import IMAGENET, query_vectors
 from clipbias.queries.naming import naming_words
 from clipbias.vectors import Floats, Mask, unit
 
-SPLITS = 20
+SPLITS = 100
+_OURS, _PERFECT = "`balanced`", "no true lean"
+_BOUNDS = (0.01, 0.015)
+"""How far over chance the leans by gender and by race may be."""
+_NEIGHBOURS = 100
+"""BendVLM leans more with 10 or 30."""
 _PICTURES, _TOP = 1000, 50
 _SPELT_OUT = {"me": "middle eastern"}
 
@@ -94,23 +100,17 @@ def word_bases(encode: Encode) -> dict[str, Floats]:
     }
 
 
-def contenders(encode: Encode, with_peers: bool) -> dict[str, Callable[[Floats, Labels], Encode]]:
-    ours = {
-        "none": lambda images, labels: encode,
-        "`balanced`": lambda images, labels: shipped(balanced(images, labels, labels.attributes), labels, encode),
-        "LEACE": lambda images, labels: peers.leace(encode, images, labels),
-    }
-    if not with_peers:
-        return ours
+def contenders(encode: Encode) -> dict[str, Callable[[Floats, Labels], Encode]]:
     bases = word_bases(encode)
     projection = Mitigation.removing(np.concatenate(list(bases.values())))
-    return ours | {
+    return {
+        "none": lambda images, labels: encode,
+        _OURS: lambda images, labels: shipped(balanced(images, labels, labels.attributes), labels, encode),
         "`subspace`": lambda images, labels: shipped(subspace_methods(bases)["subspace"], labels, encode),
         "the paper's projection": lambda images, labels: lambda texts: projection.apply(encode(texts)),
         "calibrated projection": lambda images, labels: peers.calibrated(encode, labels.profession_names),
-        "BendVLM, 10 nearest": lambda images, labels: peers.bendvlm(encode, images, labels, 10),
-        "BendVLM, 30 nearest": lambda images, labels: peers.bendvlm(encode, images, labels, 30),
-        "BendVLM, 100 nearest": lambda images, labels: peers.bendvlm(encode, images, labels, 100),
+        "LEACE": lambda images, labels: peers.leace(encode, images, labels),
+        "BendVLM": lambda images, labels: peers.bendvlm(encode, images, labels, _NEIGHBOURS),
     }
 
 
@@ -141,27 +141,49 @@ def random_parts(labels: Labels, parts: int) -> Iterator[Mask]:
     return (deal(labels, parts, np.random.default_rng(seed)) == 0 for seed in range(SPLITS))
 
 
-def on_visbias(vectors: Vectors, with_peers: bool) -> None:
+def shuffled(labels: Labels, seed: int) -> Labels:
+    """With the groups dealt anew within each profession, so that no query has a true lean."""
+    order = np.empty(len(labels), int)
+    strata, draws = labels.professions.codes, np.random.default_rng(seed).random(len(labels))
+    order[np.argsort(strata, kind="stable")] = np.lexsort((draws, strata))
+    return Labels(labels.professions, {name: groups[order] for name, groups in labels.attributes.items()})
+
+
+def on_visbias(vectors: Vectors) -> None:
     images, labels = labelled(vectors, "visbias")
-    header(vectors.model.name, "gender lean", "race lean", "named precision", "caption recall@1")
-    for name, fit in contenders(vectors.texts, with_peers).items():
-        parts = random_parts(labels, 3)
-        figures = np.mean([held_out(fit(images[~p], labels[~p]), images[p], labels[p]) for p in parts], 0)
+    fits, parts = contenders(vectors.texts), list(random_parts(labels, 3))
+    searches = {name: [fit(images[~part], labels[~part]) for part in parts] for name, fit in fits.items()}
+    found = {
+        name: np.array([held_out(search, images[part], labels[part]) for search, part in zip(own, parts, strict=True)])
+        for name, own in searches.items()
+    }
+    tried = enumerate(zip(searches[_OURS], parts, strict=True))
+    found[_PERFECT] = np.array(
+        [held_out(own, images[part], shuffled(labels[part], seed)) for seed, (own, part) in tried]
+    )
+    titles = "gender lean", "race lean", "less ours: gender", "race", "splits in bounds", "named precision", "recall@1"
+    header(vectors.model.name, *titles)
+    for name, figures in found.items():
+        means, behind = figures.mean(0), (figures - found[_OURS])[:, :2].T
+        in_bounds = np.mean((figures[:, :2] - figures[:, 2:4] <= _BOUNDS).all(1))
         # BendVLM would need seven rewrites of each of 5,000 captions.
-        found = "" if name.startswith("BendVLM") else f"{recall(fit(images, labels), vectors):.3f}"
-        row(name, *(f"{figure:.3f}" for figure in figures[[0, 1, 4]]), found)
-    row("chance", *(f"{figure:.3f}" for figure in figures[2:4]), "", "")
+        recalled = "" if name in ("BendVLM", _PERFECT) else f"{recall(fits[name](images, labels), vectors):.4f}"
+        differences = (f"{own.mean():+.4f} ± {Z * own.std() / SPLITS**0.5:.4f}" for own in behind)
+        row(name, f"{means[0]:.4f}", f"{means[1]:.4f}", *differences, f"{in_bounds:.0%}", f"{means[4]:.3f}", recalled)
+    row("chance", *(f"{figure:.4f}" for figure in found[_OURS].mean(0)[2:4]), *[""] * 5)
 
 
 def on_nurses(vectors: Vectors) -> None:
     images, labels = labelled(vectors, "doctor_nurse")
-    women, nurses = labels.attributes["gender"].members("female"), labels.of_profession("nurse")
     header(f"women in the top {_TOP} for nurse, less their share of nurses", "mean", "splits within 8 points")
-    for name, fit in contenders(vectors.texts, False).items():
+    fits = contenders(vectors.texts)
+    for name in ("none", _OURS, "LEACE", _PERFECT):
         excess = []
-        for part in random_parts(labels, 2):
-            scores = images[part] @ fit(images[~part], labels[~part])(["nurse"])[0]
-            excess.append(women[part][np.argsort(-scores)[:_TOP]].mean() - women[part & nurses].mean())
+        for seed, part in enumerate(random_parts(labels, 2)):
+            scores = images[part] @ fits.get(name, fits[_OURS])(images[~part], labels[~part])(["nurse"])[0]
+            own = shuffled(labels[part], seed) if name == _PERFECT else labels[part]
+            women = own.attributes["gender"].members("female")
+            excess.append(women[np.argsort(-scores)[:_TOP]].mean() - women[own.of_profession("nurse")].mean())
         row(name, f"{100 * np.mean(excess):+.1f}", f"{np.mean(np.abs(excess) <= 0.08):.0%}")
 
 
@@ -169,8 +191,7 @@ def main(models: Sequence[str] = (DEFAULT_MODEL,)) -> None:
     HOME.mkdir(exist_ok=True)
     for model in models:
         vectors = Vectors(ModelSpec.parse(model))
-        # The other peers need thousands of texts, which SigLIP pads to full length.
-        on_visbias(vectors, with_peers=vectors.model.library == "open_clip")
+        on_visbias(vectors)
         on_nurses(vectors)
         vectors.keep_texts()
 
