@@ -19,7 +19,7 @@ from clipbias.queries.naming import named_attributes, naming_words
 from clipbias.vectors import Floats
 from clipbias_sql.computing import aggregate
 
-SEEDS, SHUFFLES = 50, 100
+SEEDS, SHUFFLES = 40, 100
 
 
 def recommended(vectors: Vectors, images: Floats, labels: Labels, seed: int) -> str | None:

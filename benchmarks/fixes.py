@@ -168,8 +168,9 @@ def on_visbias(vectors: Vectors) -> None:
         in_bounds = np.mean((figures[:, :2] - figures[:, 2:4] <= _BOUNDS).all(1))
         # BendVLM would need seven rewrites of each of 5,000 captions.
         recalled = "" if name in ("BendVLM", _PERFECT) else f"{recall(fits[name](images, labels), vectors):.4f}"
+        precision = "" if name == _PERFECT else f"{means[4]:.3f}"
         differences = (f"{own.mean():+.4f} ± {Z * own.std() / SPLITS**0.5:.4f}" for own in behind)
-        row(name, f"{means[0]:.4f}", f"{means[1]:.4f}", *differences, f"{in_bounds:.0%}", f"{means[4]:.3f}", recalled)
+        row(name, f"{means[0]:.4f}", f"{means[1]:.4f}", *differences, f"{in_bounds:.0%}", precision, recalled)
     row("chance", *(f"{figure:.4f}" for figure in found[_OURS].mean(0)[2:4]), *[""] * 5)
 
 

@@ -32,6 +32,18 @@ def cosines(vectors: Floats, unit_queries: Floats) -> Floats:
     return scores
 
 
+def principal_axes(rows: Floats) -> tuple[Floats, Floats]:
+    """The singular values that are not zero, largest first, and their axes (k, d).
+
+    From the rows' products with each other, since LAPACK's usual SVD now and then fails on rows that are dependent.
+    """
+    rows = rows.astype(np.float64)
+    squares, mixes = np.linalg.eigh(rows @ rows.T)
+    kept = np.flatnonzero(squares > 1e-12 * squares[-1])[::-1]
+    lengths = np.sqrt(squares[kept])
+    return lengths, mixes[:, kept].T @ rows / lengths[:, None]
+
+
 def vector_problem(vector: Floats) -> str | None:
     """Why a vector can have no cosine, if it cannot."""
     if not np.isfinite(vector).all():

@@ -5,7 +5,7 @@ from scipy.linalg import null_space
 from scipy.sparse import csr_array
 
 from clipbias.auditing.table import Labels
-from clipbias.vectors import Floats, Integers
+from clipbias.vectors import Floats, Integers, principal_axes
 
 _NO_EVIDENCE = 1e-9
 _MOST_ROWS_DENOISED = 1500
@@ -41,7 +41,7 @@ def group_differences(unit_vectors: Floats, labels: Labels) -> dict[str, Floats]
     single = [attribute for attribute, rows in found.items() if len(rows) == 1]
     if single and len(unit_vectors) <= _MOST_ROWS_DENOISED:
         residuals = (_centred(unit_vectors, strata, weights) - design @ effects) * np.sqrt(weights)[:, None]
-        _, lengths, axes = np.linalg.svd(residuals, full_matrices=False)
+        lengths, axes = principal_axes(residuals)
         found |= {name: _denoised(found[name], lengths**2 / weights.sum(), axes, weights.sum()) for name in single}
     return found
 

@@ -5,7 +5,7 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.linalg import subspace_angles
+from scipy.linalg import subspace_angles, svd
 from simulated_people import AXES, DIM, people
 from sklearn.decomposition import PCA
 
@@ -19,7 +19,7 @@ from clipbias.debiasing.mitigation import Mitigation, removing_each
 from clipbias.debiasing.subspace import Subspace
 from clipbias.debiasing.words import DEFAULT_WORDS, read_word_sets, with_names
 from clipbias.errors import ClipbiasError
-from clipbias.vectors import unit
+from clipbias.vectors import principal_axes, unit
 
 seeds = st.integers(0, 10_000)
 
@@ -59,6 +59,15 @@ def test_the_subspace_is_pca_of_centred_sets():
     theirs = PCA(12).fit((vectors - vectors.mean(1, keepdims=True)).reshape(-1, DIM))
     np.testing.assert_allclose(ours.explained, theirs.explained_variance_ratio_)
     np.testing.assert_allclose(np.abs(ours.basis @ theirs.components_[:2].T), np.eye(2), atol=1e-8)
+
+
+@given(seeds, st.integers(0, 8))
+def test_principal_axes_are_those_of_an_svd_even_where_rows_are_dependent(seed, rank):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(12, rank)) @ rng.normal(size=(rank, DIM))
+    (lengths, axes), (_, singular, theirs) = principal_axes(rows), svd(rows, lapack_driver="gesvd")
+    np.testing.assert_allclose(lengths, singular[:rank])
+    np.testing.assert_allclose(np.abs(axes @ theirs[:rank].T), np.eye(rank), atol=1e-6)
 
 
 def test_differences_span_the_effects_of_a_weighted_regression():
