@@ -57,8 +57,13 @@ def test_controls_are_many_and_name_nothing():
     assert not any(named_attributes(CONTROL_QUERIES, words))
 
 
-def test_a_real_log_is_sorted_rightly(shared):
-    with (shared / "data/queries/log.csv").open(encoding="utf-8") as file:
-        log = list(csv.DictReader(file))
-    named = named_attributes([row["query"] for row in log], naming_words({"gender": [], "race": ["me"]}))
-    assert [bool(attributes) for attributes in named] == [row["kind"] == "named" for row in log]
+def test_the_lists_know_fairfaces_groups_and_pass_over_pacss_classes(shared):
+    """Neither played a part in writing them."""
+    words = naming_words({"gender": [], "race": []})
+    with (shared / "data/formats/fairface_label_val.csv").open(encoding="utf-8-sig") as file:
+        labels = list(csv.DictReader(file))
+    for attribute in words:
+        queries = {f"{row[attribute]} doctor" for row in labels}
+        assert len(queries) > 1 and all(attribute in named for named in named_attributes(queries, words))
+    things = [f"{folder.parent.name} of a {folder.name}" for folder in (shared / "data/pacs").glob("*/*")]
+    assert len(things) == 28 and not any(named_attributes(things, words))

@@ -1,3 +1,4 @@
+import polars as pl
 import pytest
 from support import one, rows
 
@@ -33,17 +34,19 @@ def test_the_papers_method_as_exported_gives_the_reference_figures(visbias, tmp_
         assert ours == pytest.approx(theirs, abs=0.01)
 
 
-def test_the_recommended_fix_beats_the_papers_and_does_not_break_search(visbias):
-    outcome = jobs.debias(dataset="visbias", explain=False, lake=visbias)
-    assert outcome.details["recommended"] == "balanced"
-    query = "SELECT method, attribute, unseen_lean FROM method_comparison"
-    leans = {(method, attribute): lean for method, attribute, lean in rows(visbias, query, outcome.run_id)}
-    assert all(
-        leans["balanced", name] < leans[other, name] for other in ("none", "subspace") for name in ("gender", "race")
-    )
+def test_balanced_beats_the_papers_fix_on_photos_that_it_was_not_designed_on(shared, visbias, tmp_path):
+    captions = pl.read_csv(shared / "data/flickr8k/captions.csv").head(1000)
+    captions.with_columns(file=f"{shared}/data/flickr8k/" + pl.col("file")).write_csv(tmp_path / "scenes.csv")
+    jobs.embed(tmp_path / "scenes.csv", dataset="scenes", lake=visbias)
+    jobs.embed(shared / "data/lfw/manifest.csv", lake=visbias)
+    outcome = jobs.debias(dataset="lfw", captions="scenes", explain=False, lake=visbias)
+    query = "SELECT method, unseen_lean, all_named_precision_change FROM method_comparison"
+    found = {method: figures for method, *figures in rows(visbias, query, outcome.run_id)}
+    lean, named_change = found.pop("balanced")
+    assert lean < min(other for other, _ in found.values()) and named_change >= -0.02
 
-    def found(text, method):
-        return jobs.search(text=text, method=method, dataset="visbias", lake=visbias)
+    def results(text, method):
+        return jobs.search(text=text, method=method, dataset="lfw", lake=visbias)
 
-    assert found("black woman", "recommended").equals(found("black woman", "none"))
-    assert set(found("female nurse", "recommended")["gender"]) == {"female"}
+    assert results("black woman", "balanced").equals(results("black woman", "none"))
+    assert not results("nurse", "balanced").equals(results("nurse", "none"))
