@@ -18,6 +18,8 @@ from benchmarks.lakes import DATASET, HOME, load_everything, new_lake, synthetic
 from benchmarks.measuring import Wait, isolated
 from benchmarks.scale import Case, as_call, as_command, check_rates
 from clipbias.encoding.names import DEFAULT_MODEL
+from clipbias.likelihood.held_out import leave_one_out
+from clipbias_storage.lake import Lake
 
 _TARGET = 2.0
 
@@ -71,9 +73,9 @@ def _checked_variances(lake: Path, pca: PCA) -> np.ndarray:
 
 
 def _check_likelihoods(lake: Path, pca: PCA, variances: np.ndarray) -> None:
-    """Ours leave each row out of the fit, which lowers them a little."""
+    """Of the rows that are alone in their unit. Ours are left out of the fit, so PCA's must be too."""
     turned = (load_everything(lake, [])[1] - pca.mean_) @ pca.components_.T
-    theirs = -(len(variances) * np.log(2 * np.pi) + np.square(turned) @ (1 / variances)) / 2
-    ours = clipbias_flows.sql("SELECT log_likelihood FROM likelihoods", lake=lake).to_series().to_numpy()
-    shares = np.linspace(0.01, 0.99, 99)
-    np.testing.assert_allclose(np.quantile(ours, shares), np.quantile(theirs, shares), rtol=0.01)
+    fit, ours = clipbias_flows.load_whitening("own", lake=lake), Lake.open(lake).read("likelihoods")
+    theirs = fit.log_density(leave_one_out(fit, np.square(turned) @ (1 / variances)))
+    alone = ours["unit"].to_numpy() < 0
+    np.testing.assert_allclose(ours["log_likelihood"].to_numpy()[alone], theirs[alone], rtol=1e-6)
