@@ -10,6 +10,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+import polars as pl
 from sklearn.decomposition import PCA
 
 import clipbias_flows
@@ -49,11 +50,12 @@ def waits(size: int = 100_000, rounds: int = 3) -> Iterator[Wait]:
         wait = timed("audit", "NumPy and scikit-learn, with no intervals or tests", baselines.audit)
         check_rates(last, rates)
         yield wait
-        wait = timed(
-            "debias", "one fit of concept-erasure, and two such audits", baselines.debias, methods=["balanced"]
-        )
-        check_rates(last, rates)
-        yield wait
+        for when in ("a lake's first, which encodes its test queries", "those queries already encoded"):
+            beside = "one fit of concept-erasure, and two such audits"
+            wait = timed("debias", beside, baselines.debias, methods=["balanced"])
+            check_rates(last, rates)
+            yield wait._replace(title=f"{wait.title}: {when}")
+            _copy_new_queries(last, lake)
         wait = timed("fit_whitening", "scikit-learn's PCA", baselines.whiten, name="own")
         variances = _checked_variances(last, pca)
         yield wait
@@ -61,6 +63,11 @@ def waits(size: int = 100_000, rounds: int = 3) -> Iterator[Wait]:
         wait = timed("likelihood", "scikit-learn's PCA", baselines.likelihood, fit="own")
         _check_likelihoods(last, pca, variances)
         yield wait
+
+
+def _copy_new_queries(source: Path, lake: Path) -> None:
+    known, stored = (Lake.open(each).read("query_vectors") for each in (lake, source))
+    Lake.open(lake).append("query_vectors", [stored.filter(~pl.col("query").is_in(known["query"].implode()))])
 
 
 def _checked_variances(lake: Path, pca: PCA) -> np.ndarray:
