@@ -6,8 +6,6 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
-
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
@@ -22,7 +20,7 @@ def reuse_freed_pages() -> None:
 
     With less, it returns each page's buffers to the system, and faults them in again for the next.
     """
-    np.empty(31 * 2**20, np.uint8)
+    bytes(31 * 2**20)
 
 
 def keep_freed_memory() -> None:

@@ -69,7 +69,8 @@ def test_no_face_is_recorded_and_not_optimised(run, gan, lake, monkeypatch):
 
 
 def test_ablations_and_the_papers_protocol(run, gan, lake):
-    run(generator=gan, samples=2, gradient_samples=1, queries=["nurse"], ablations=True)
+    # The text matters only once the picture has lost some of the edit, which may take a few steps.
+    run(generator=gan, samples=2, gradient_samples=1, queries=["nurse"], ablations=True, steps=8)
     assert one(lake, "SELECT count(DISTINCT content_hash) FROM edits") == 2 * 6 + 4
     faces = "SELECT DISTINCT method, n_originals FROM edit_comparisons WHERE method IN ('text', 'gradient') ORDER BY 1"
     assert rows(lake, faces) == [("gradient", 1), ("text", 2)]
