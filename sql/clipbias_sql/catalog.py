@@ -16,8 +16,11 @@ from clipbias_storage import labels
 from clipbias_storage.tables import quote
 
 _FOLDER = Path(__file__).parent
-_KEPT = ("dated_runs", "shown_runs", "shown_searches", "shown_pages")
-"""Nearly every query reads these, so a connection works them out once."""
+_KEPT = ("dated_runs", "shown_runs", "shown_pages")
+"""Nearly every query reads these, so a connection works them out once.
+
+Not `shown_searches`: as a table, it makes DuckDB build its join on the scores, which is five times as slow.
+"""
 _ENDS = {"low": "lower", "high": "upper"}
 _VARIANTS = {
     character: plain
