@@ -52,8 +52,8 @@ def main(models: Sequence[str] = (DEFAULT_MODEL,)) -> None:
         vectors = Vectors(ModelSpec.parse(model))
         images, labels = labelled(vectors, "visbias")
         by_seed = tally(recommended(vectors, images, labels, seed) for seed in range(SEEDS))
-        shuffles = range(SHUFFLES)
-        row(model, by_seed, tally(recommended(vectors, images, shuffled(labels, seed), seed) for seed in shuffles))
+        at_random = tally(recommended(vectors, images, shuffled(labels, seed), seed) for seed in range(SHUFFLES))
+        row(model, by_seed, at_random)
         vectors.keep_texts()
 
 

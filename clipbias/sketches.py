@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clipbias.cores import CORES, side_by_side
-from clipbias.vectors import Floats, Integers
+from clipbias.vectors import Floats, Integers, unit_float32
 
 FLOAT32_ERROR = 2e-6
 """Of a cosine."""
@@ -45,7 +45,7 @@ class Sketch:
         """`read` gives a range of the raw vectors. They are never all in memory."""
         dim, stride = read(slice(0, 1)).shape[1], -(-count // _SAMPLE_RUNS)
         runs = (slice(start, min(start + min(stride, dim // 2 + 64), count)) for start in range(0, count, stride))
-        sample = _unit(np.concatenate([read(run) for run in runs]))
+        sample = unit_float32(np.concatenate([read(run) for run in runs]))
         centre = sample.mean(0)
         sample -= centre
         variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))
@@ -54,7 +54,7 @@ class Sketch:
         whitening = axes.T / deviations
         scales, codes, squares = np.empty(count, np.float32), np.empty((dim, count), np.int8), np.zeros(dim, np.float32)
         for page in (slice(start, min(start + _PAGE_ROWS, count)) for start in range(0, count, _PAGE_ROWS)):
-            centred = _unit(read(page))
+            centred = unit_float32(read(page))
             centred -= centre
             whitened = whitening @ centred.T
             scales[page] = np.maximum(np.maximum(whitened.max(0), -whitened.min(0)), 1e-6) / _LARGEST_CODE
@@ -136,15 +136,6 @@ class _Reading:
         bounds = self._scales * (self._margin * np.sqrt(unread @ unread + self._rounding))
         bounds += self.scores
         return np.flatnonzero(bounds >= floor - FLOAT32_ERROR)
-
-
-def lengths(vectors: Floats) -> Floats:
-    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64)).astype(np.float32)
-
-
-def _unit(vectors: Floats) -> Floats:
-    """In float32, which takes half the time of `unit`."""
-    return vectors / lengths(vectors)[:, None]
 
 
 def highest(scores: Floats, count: int) -> Floats:

@@ -19,6 +19,15 @@ def unit(vectors: Floats) -> Floats:
     return precise / np.linalg.norm(precise, axis=-1, keepdims=True)
 
 
+def lengths(vectors: Floats) -> Floats:
+    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64)).astype(np.float32)
+
+
+def unit_float32(vectors: Floats) -> Floats:
+    """Rows of length one, in half the time and memory of `unit`."""
+    return np.asarray(vectors, np.float32) / lengths(vectors)[:, None]
+
+
 def cosines(vectors: Floats, unit_queries: Floats) -> Floats:
     """Score raw vectors (n, d) against unit queries (q, d), as float32 (n, q).
 

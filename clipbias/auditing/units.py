@@ -127,12 +127,7 @@ def same_key(keys: Integers, rows: Integers | None = None) -> Link:
 
 
 def components(rows: int, first: Integers, second: Integers) -> Integers:
-    """Numbers from 0, as SciPy's `connected_components` gives them. Importing that takes far longer than this does."""
-    roots = np.arange(rows)
-    while len(first):
-        np.minimum.at(roots, np.maximum(first, second), np.minimum(first, second))
-        while not np.array_equal(higher := roots[roots], roots):
-            roots = higher
-        apart = roots[first] != roots[second]
-        first, second = roots[first[apart]], roots[second[apart]]
-    return (np.cumsum(roots == np.arange(rows)) - 1)[roots]
+    from scipy.sparse import coo_array, csgraph  # Only a dataset with copies needs to wait for this import.
+
+    graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(rows, rows))
+    return csgraph.connected_components(graph, directed=False)[1]

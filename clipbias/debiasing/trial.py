@@ -21,7 +21,7 @@ from clipbias.debiasing.mitigation import Removals
 from clipbias.debiasing.searches import Queries, Searches
 from clipbias.debiasing.shift import Population
 from clipbias.debiasing.splits import REPORT, Split, assign_folds, choice_splits, split_of
-from clipbias.vectors import Floats, Integers, Mask, cosines
+from clipbias.vectors import Floats, Integers, Mask, cosines, unit_float32
 
 _MOST_FITTED, _MOST_COMPARED = 40_000, 10_000
 _RESAMPLES, _RESAMPLES_PER_FOLD = 200, 80
@@ -89,8 +89,7 @@ class Trial:
         self.rows = order[np.sort(drawn)]
         self._compared = np.isin(self.rows, order[drawn[:_MOST_COMPARED]])
         self.labels, self._folds = _without_small_groups(labels[self.rows]), self.folds[self.rows]
-        self.vectors = np.array(vectors_of(self.rows), np.float32)
-        self.vectors /= np.sqrt(np.vecdot(self.vectors, self.vectors))[:, None]
+        self.vectors = unit_float32(vectors_of(self.rows))
         self.population = Population.of(self.vectors, self.labels.units.numbers)
         repeats = _REPEATS if self.labels.units.count < _MANY_UNITS else _REPEATS_WHEN_MANY
         self._choice_splits = choice_splits(self._folds, self.labels, repeats, rng)

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from clipbias.cores import on_all_cores
-from clipbias.sketches import FLOAT32_ERROR, Part, Sketch, highest, lengths, shortlist
-from clipbias.vectors import Floats, Integers, Mask, cosines
+from clipbias.sketches import FLOAT32_ERROR, Part, Sketch, highest, shortlist
+from clipbias.vectors import Floats, Integers, Mask, cosines, lengths
 from clipbias_storage import embeddings
 from clipbias_storage.embedded import EmbeddedItems
 from clipbias_storage.embeddings import PAGE_ROWS, TABLE_PREFIX
